@@ -1,0 +1,19 @@
+// Package codec turns typed keys and values into bytes and back.
+package codec
+
+import "errors"
+
+// A Codec is the byte format of one type. It is safe for concurrent use.
+type Codec[T any] interface {
+	// Name identifies the format in a topology's description.
+	Name() string
+	// Append adds the encoding of value to dst. It keeps neither.
+	Append(dst []byte, value *T) ([]byte, error)
+	// Decode overwrites all of value. The result shares no memory with data, nor
+	// with what value held before. Data is nil for Kafka's null.
+	Decode(data []byte, value *T) error
+}
+
+// ErrNull stands for Kafka's null. Append returns it to have null written, and
+// Decode returns it for nil data when the type has no way to say null.
+var ErrNull = errors.New("null")
