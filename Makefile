@@ -1,0 +1,29 @@
+GOLANGCI_LINT_VERSION := v2.16.0
+GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+.PHONY: help demo test lint bench up down
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
+
+demo: ## Watch orderjoin on the embedded broker; needs only Go
+	go run ./services/orderjoin demo
+
+test: ## Run every test, on real servers where they can start (TEST_FLAGS=-race)
+	@scripts/test.sh $(TEST_FLAGS)
+
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code
+	scripts/each-module.sh go vet ./...
+	scripts/each-module.sh "$(CURDIR)/$(GOLANGCI_LINT)" run ./...
+
+bench: up ## Measure orderjoin on real servers (BENCH_FLAGS=-help)
+	cd bench && go run . $(BENCH_FLAGS)
+
+up: ## Start Kafka, MySQL and Redis on loopback (SERVERS=kafka KAFKA_VERSION=3.9.1 KAFKA_PORT=19092)
+	@scripts/servers.sh up $(SERVERS)
+
+down: ## Stop them and delete their data; takes the same SERVERS and ports as up
+	@scripts/servers.sh down $(SERVERS)
+
+$(GOLANGCI_LINT):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
