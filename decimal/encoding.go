@@ -9,13 +9,22 @@ import (
 	"fmt"
 	"math/big"
 	"strconv"
+
+	"github.com/goccy/go-json/jsontext"
 )
 
 var errNull = errors.New("decimal: null is not a number; use a pointer or a nullable type")
 
 // AppendJSON appends d as a JSON string, which no reader takes for a float. It never fails.
-func (d Decimal) AppendJSON(dst []byte) ([]byte, error) {
-	return append(d.appendText(append(dst, '"')), '"'), nil
+func (d Decimal) AppendJSON(dst []byte) ([]byte, error) { return d.appendJSON(dst), nil }
+
+func (d Decimal) appendJSON(dst []byte) []byte {
+	return append(d.appendText(append(dst, '"')), '"')
+}
+
+// MarshalJSONTo lets the JSON codec write d without allocating.
+func (d Decimal) MarshalJSONTo(enc *jsontext.Encoder) error {
+	return enc.WriteValue(d.appendJSON(enc.AvailableBuffer()))
 }
 
 // MarshalJSON returns d as a JSON string. It never fails.
