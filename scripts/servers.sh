@@ -15,6 +15,7 @@
 #                     started here and not stopped, else docker if an engine answers, else native
 #
 # Native servers come from Maven Central and conda-forge, and live in .servers/.
+# One that is not running starts empty, whatever an earlier run left behind.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -38,14 +39,15 @@ select_server() {
 	name=$1
 	variable=$(port_variable "$name")
 	port=${!variable}
-	[[ $port =~ ^[1-9][0-9]{0,4}$ ]] && ((port < 65535)) || die "$variable is '$port'; want a port from 1 to 65534"
+	[[ $port =~ ^[1-9][0-9]{0,4}$ && $port -lt 65535 ]] || die "$variable is '$port'; want a port from 1 to 65534"
 	dir=$home/run/$name-$port
 }
 
+listening() { (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
 require_free() {
-	if (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; then
+	! listening "$1" ||
 		die "$name needs port $1, which another program has; stop that program, or set $(port_variable "$name") to a free port"
-	fi
 }
 
 # logged runs a command quietly, and points to its output if it fails.
@@ -164,7 +166,7 @@ native_up() {
 native_down() {
 	if running; then
 		kill -KILL "$(<"$dir/pid")"
-		while running; do sleep 0.1; done
+		while running || listening "$port"; do sleep 0.1; done
 	fi
 	rm -rf "$dir"
 	rmdir "$home/run" 2>/dev/null || true
