@@ -74,7 +74,7 @@ spawn() {
 
 conda_install() {
 	[[ -e $home/$name/.installed ]] && return
-	need micromamba "it from conda-forge"
+	need micromamba it
 	echo "installing $* from conda-forge"
 	rm -rf "${home:?}/$name"
 	logged "install $*" micromamba create --yes --root-prefix "$home/mamba" --prefix "$home/$name" \
@@ -122,7 +122,9 @@ answers_kafka() (
 install_mysql() { conda_install mysql-server=8.4 mysql-client=8.4; }
 
 start_mysql() {
-	local mysqld=("$home/mysql/bin/mysqld" --no-defaults "--datadir=$dir/data")
+	# conda-forge builds MySQL with utf8mb3 as the default; stock MySQL has utf8mb4.
+	local mysqld=("$home/mysql/bin/mysqld" --no-defaults "--datadir=$dir/data"
+		--character-set-server=utf8mb4 --collation-server=utf8mb4_0900_ai_ci)
 	((EUID != 0)) || mysqld+=(--user=root)
 	logged "initialise MySQL" "${mysqld[@]}" --initialize-insecure "--init-file=$PWD/scripts/mysql-init.sql"
 	spawn "${mysqld[@]}" --bind-address=127.0.0.1 "--port=$port" --socket= --mysqlx=OFF \
