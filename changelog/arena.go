@@ -1,0 +1,86 @@
+package changelog
+
+import (
+	"encoding/binary"
+	"iter"
+)
+
+// An arena is an append-only list of entries in pointer-free chunks. Chunks are
+// never reused, so a slice of one stays readable whatever happens later.
+type arena struct {
+	chunks [][]byte
+	size   int
+}
+
+// A ref locates an entry: the chunk's number plus one, then the offset in words.
+// Later entries have greater refs, and zero is no entry.
+type ref uint32
+
+const (
+	wordSize   = 4
+	offsetBits = 16
+	chunkSize  = wordSize << offsetBits
+	maxChunks  = 1<<(32-offsetBits) - 2
+	headerSize = 6 // flags, 3 bytes of value length, 2 of key length
+)
+
+// An entry starts with its header; the slice may run on past its end.
+type entry []byte
+
+const (
+	flagDeleted    byte = 1 << iota
+	flagSuperseded      // the index no longer points here
+	flagLogged          // the changelog has a value for this key
+)
+
+func (e entry) is(flag byte) bool { return e[0]&flag != 0 }
+func (e entry) keyEnd() int       { return headerSize + int(binary.LittleEndian.Uint16(e[4:])) }
+func (e entry) end() int          { return e.keyEnd() + int(binary.LittleEndian.Uint32(e)>>8) }
+func (e entry) key() []byte       { return e[headerSize:e.keyEnd()] }
+func (e entry) value() []byte     { return e[e.keyEnd():e.end():e.end()] }
+func (e entry) size() int         { return alignToWord(e.end()) }
+
+func alignToWord(n int) int { return (n + wordSize - 1) &^ (wordSize - 1) }
+
+func refTo(chunk, offset int) ref { return ref((chunk+1)<<offsetBits + offset/wordSize) }
+func (r ref) chunk() int          { return int(r>>offsetBits) - 1 }
+func (r ref) offset() int         { return int(r&(1<<offsetBits-1)) * wordSize }
+
+func (a *arena) at(r ref) entry { return a.chunks[r.chunk()][r.offset():] }
+
+func (a *arena) full() bool { return len(a.chunks) >= maxChunks }
+
+func (a *arena) add(flags byte, key, value []byte) ref {
+	size := alignToWord(headerSize + len(key) + len(value))
+	last := len(a.chunks) - 1
+	if last < 0 || len(a.chunks[last])+size > min(cap(a.chunks[last]), chunkSize) {
+		// Chunks double up to chunkSize, so that a small table stays small.
+		a.chunks = append(a.chunks, make([]byte, 0, max(size, min(chunkSize, a.size+512))))
+		last++
+	}
+	offset := len(a.chunks[last])
+	a.chunks[last] = a.chunks[last][:offset+size]
+	e := a.chunks[last][offset:]
+	binary.LittleEndian.PutUint32(e, uint32(len(value))<<8|uint32(flags))
+	binary.LittleEndian.PutUint16(e[4:], uint16(len(key)))
+	copy(e[headerSize:], key)
+	copy(e[headerSize+len(key):], value)
+	a.size += size
+	return refTo(last, offset)
+}
+
+// current yields the entries that are not superseded, from the one at first on.
+func (a *arena) current(first ref) iter.Seq2[ref, entry] {
+	return func(yield func(ref, entry) bool) {
+		offset := first.offset()
+		for n := first.chunk(); n < len(a.chunks); n, offset = n+1, 0 {
+			for chunk := a.chunks[n]; offset < len(chunk); {
+				e := entry(chunk[offset:])
+				if !e.is(flagSuperseded) && !yield(refTo(n, offset), e) {
+					return
+				}
+				offset += e.size()
+			}
+		}
+	}
+}

@@ -1,0 +1,82 @@
+package flow
+
+import (
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/changelog"
+)
+
+// An Operator is one node of the graph in one task. Opening the node sets the hooks
+// that it needs.
+type Operator struct {
+	Scope *Scope
+	Name  string
+	// Log is the state of a stateful operator.
+	Log *changelog.Log
+	// Shuffle takes the rows of a shuffle's sending end.
+	Shuffle *Shuffle
+
+	// Consume handles a record of a source's topic.
+	Consume func(*kgo.Record)
+	// Receive handles a row at a shuffle's receiving end.
+	Receive func(row []byte)
+	// Advance does the work that time or replies have made due, and turns the
+	// progress of the operator's inputs into that of its outputs.
+	Advance func(Progress) Progress
+	// Flush emits what the operator holds outside its Log. It runs before a commit.
+	Flush func()
+	// Checkpoint is a few bytes of state that commit with the task's offsets.
+	Checkpoint Checkpoint
+
+	// Yielded says that Advance ran out of budget. No input is read until it is done.
+	Yielded bool
+	// Full says that the operator wants no more input for now.
+	Full bool
+	// Streak counts the records in a row that entered here and failed.
+	Streak int
+	// LastFailure says why the last of them did.
+	LastFailure string
+	// Warning is trouble that the operator is waiting out, until it has been logged.
+	Warning error
+	// Counts are since the last commit.
+	Counts Counts
+}
+
+// A Checkpoint saves and loads state that is too small for a changelog of its own.
+type Checkpoint interface {
+	Save(dst []byte) []byte
+	Load(data []byte) error
+}
+
+// A Count is a way in which a record is accounted for.
+type Count int
+
+// The counts that an operator keeps.
+const (
+	Read Count = iota
+	Written
+	Filtered
+	Skipped
+	Late
+	DeadLettered
+	numCounts
+)
+
+// Counts is indexed by Count.
+type Counts [numCounts]int64
+
+// Add adds other to c.
+func (c *Counts) Add(other Counts) {
+	for i, n := range other {
+		c[i] += n
+	}
+}
+
+// Undo takes back one count.
+func (c *Counts) Undo(count uint64) { c[count]-- }
+
+// Count counts one record, unless the record in hand goes on to fail.
+func (o *Operator) Count(count Count) {
+	o.Counts[count]++
+	o.Scope.Journal.Record(&o.Counts, uint64(count))
+}

@@ -1,0 +1,84 @@
+// Package flow is what the operators of one task share while they run: the undo
+// journal, failure handling, the outbox and the progress of event time. It knows
+// nothing of their types, which package topology adds, nor of their order, which
+// package task keeps.
+package flow
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/changelog"
+)
+
+// Settings are the same for every task of an instance.
+type Settings struct {
+	// IdleTimeout is in milliseconds.
+	IdleTimeout int64
+	// Topic returns the cluster's name for a declared topic.
+	Topic func(declared string) string
+	// DeadLetterTopic takes the records that fail.
+	DeadLetterTopic string
+	// RecordLimits has the topics that take less than DefaultRecordLimit.
+	RecordLimits map[string]int
+	// SourceTopics names the topic behind each SourceID.
+	SourceTopics map[SourceID]string
+}
+
+// A Scope is one task, as its operators see it.
+type Scope struct {
+	*Settings
+	Partition int32
+	// SharedInput says that several sources of this task read one topic.
+	SharedInput bool
+
+	// Now is the wall clock, in epoch milliseconds.
+	Now int64
+	// Observed is the wall-clock time up to which the task has seen its inputs.
+	// Timeouts run on it, so that a stall or an outage never looks like silence.
+	Observed int64
+
+	Journal changelog.Journal
+	Outbox  Outbox
+	// Calls are the asynchronous calls that operators want started.
+	Calls []Call
+	// Message is the input record in hand, in a source stage.
+	Message *kgo.Record
+	// Running is the operator that a panic is blamed on.
+	Running *Operator
+	// Fatal, once set, stops the service without a commit.
+	Fatal error
+	// Consumers holds the typed handlers of each port; package topology casts them.
+	Consumers map[int][]any
+
+	attempts attempts
+	budget   budget
+}
+
+// A Call runs outside the task. The function it returns runs in the task again.
+type Call func(context.Context) (reply func())
+
+type budget struct {
+	steps   int
+	expired atomic.Bool
+	bytes   int // of output
+}
+
+const maxBytesPerTurn = 2 << 20
+
+// Grant starts a turn of at most steps units of work.
+func (s *Scope) Grant(steps int) {
+	s.budget.steps, s.budget.bytes = steps, maxBytesPerTurn
+	s.budget.expired.Store(false)
+}
+
+// Expire ends the turn early. It may be called from any goroutine.
+func (s *Scope) Expire() { s.budget.expired.Store(true) }
+
+// Step takes one unit of work from the turn, and reports whether there was one.
+func (s *Scope) Step() bool {
+	s.budget.steps--
+	return s.budget.steps >= 0 && !s.budget.expired.Load() && s.budget.bytes > 0 && s.Fatal == nil
+}

@@ -1,0 +1,189 @@
+package task
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/internal/flow"
+	"github.com/millrace-go/millrace/internal/graph"
+)
+
+// A Host is the tasks of one instance, which commit together. Its methods must be
+// called one at a time.
+type Host struct {
+	env      *Env
+	settings *flow.Settings
+	tasks    []*Task // by ID
+
+	// Workers is how many tasks may run at once.
+	Workers int
+	// Steps, if not zero, bounds a turn by units of work instead of by time, which
+	// makes a run repeatable.
+	Steps int
+
+	// What the next commit holds already.
+	records []*kgo.Record
+	bytes   int
+}
+
+// NewHost returns a host without tasks.
+func NewHost(env *Env) *Host {
+	return &Host{env: env, Workers: 1, settings: &flow.Settings{
+		IdleTimeout: env.IdleTimeout, Topic: env.Plan.Topic, DeadLetterTopic: env.Plan.DeadLetters(),
+		RecordLimits: env.RecordLimits, SourceTopics: env.Plan.SourceTopics(),
+	}}
+}
+
+// Add opens a task with empty state. It holds time back downstream, but does not run
+// until it is started.
+func (h *Host) Add(id ID) (*Task, error) {
+	t, err := newTask(h.env, h.settings, id)
+	if err != nil {
+		return nil, err
+	}
+	h.tasks = append(h.tasks, t)
+	slices.SortFunc(h.tasks, func(a, b *Task) int {
+		return cmp.Or(cmp.Compare(a.ID.Stage, b.ID.Stage), cmp.Compare(a.ID.Partition, b.ID.Partition))
+	})
+	return t, nil
+}
+
+// Remove drops a task. If it has started, no Run may have come since the last Commit.
+func (h *Host) Remove(t *Task) {
+	h.tasks = slices.DeleteFunc(h.tasks, func(other *Task) bool { return other == t })
+}
+
+const (
+	roundLength      = 100 * time.Millisecond
+	minTurn, maxTurn = time.Millisecond, 25 * time.Millisecond
+	// A source that is ahead in event time waits at most this many milliseconds.
+	maxAlignmentWait = 1000
+)
+
+// Run gives each started task a turn. After an error the host must be dropped.
+func (h *Host) Run(now int64) error {
+	var busy, quiet []*Task
+	for _, t := range h.tasks {
+		if t.started && t.busy() {
+			busy = append(busy, t)
+		} else if t.started {
+			quiet = append(quiet, t)
+		}
+	}
+	due := h.alignSources(busy, now)
+	workers := min(h.Workers, len(due))
+	length := min(max(roundLength*time.Duration(h.Workers)/time.Duration(len(due)+1), minTurn), maxTurn)
+	due = append(due, quiet...)
+
+	var next atomic.Int64
+	work := func() {
+		for i := next.Add(1); i <= int64(len(due)); i = next.Add(1) {
+			h.giveTurn(due[i-1], now, length)
+		}
+	}
+	var others sync.WaitGroup
+	for range workers - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+
+	h.announce(false)
+	return h.failure()
+}
+
+func (h *Host) giveTurn(t *Task, now int64, length time.Duration) {
+	t.scope.Grant(cmp.Or(h.Steps, math.MaxInt))
+	if h.Steps == 0 {
+		defer time.AfterFunc(length, t.scope.Expire).Stop()
+	}
+	t.turn(now)
+}
+
+// alignSources leaves out the sources that are furthest ahead in event time, so that
+// a replay keeps few windows open.
+func (h *Host) alignSources(busy []*Task, now int64) []*Task {
+	var times []int64
+	for _, t := range busy {
+		if watermark, ok := t.sourceTime(); ok {
+			times = append(times, watermark)
+		}
+	}
+	if len(times) <= h.Workers {
+		return busy
+	}
+	slices.Sort(times)
+	limit := times[max(h.Workers, len(times)/2)-1]
+	return slices.DeleteFunc(busy, func(t *Task) bool {
+		watermark, ok := t.sourceTime()
+		return ok && watermark > limit && now-t.lastTurn < maxAlignmentWait
+	})
+}
+
+// failure also adds up each operator's run of dead letters over the partitions.
+func (h *Host) failure() error {
+	streaks := map[*graph.Node]int{}
+	for _, t := range h.started() {
+		if t.scope.Fatal != nil {
+			return t.scope.Fatal
+		}
+		for _, op := range t.operators {
+			if op.Streak == 0 {
+				continue
+			}
+			if streaks[op.node] += op.Streak; streaks[op.node] >= h.env.MaxDeadLetters {
+				return &DeadLetterStormError{streaks[op.node], op.LastFailure}
+			}
+		}
+	}
+	return nil
+}
+
+func (h *Host) started() []*Task {
+	return slices.DeleteFunc(slices.Clone(h.tasks), func(t *Task) bool { return !t.started })
+}
+
+// Load is what a driver needs to know to decide between running, committing and waiting.
+type Load struct {
+	// Busy says that another Run would get work done.
+	Busy bool
+	// Behind says that there is work here or on the broker.
+	Behind bool
+	// Changed says that a commit would publish something.
+	Changed bool
+	// Failing says that a run of dead letters may be about to go on. A commit now would
+	// publish what is perhaps the start of a storm.
+	Failing bool
+	// Bytes estimates the size of a commit.
+	Bytes int
+}
+
+// Load sums up the started tasks.
+func (h *Host) Load() Load {
+	load := Load{Bytes: h.bytes}
+	for _, t := range h.started() {
+		busy := t.busy()
+		behind := busy || !t.full() && slices.ContainsFunc(t.Inputs, (*Input).hasBacklog)
+		load.Busy, load.Behind = load.Busy || busy, load.Behind || behind
+		load.Changed = load.Changed || t.changed
+		load.Bytes += t.scope.Outbox.Bytes()
+		for _, op := range t.operators {
+			load.Failing = load.Failing || behind && op.Streak > 0
+			load.Changed = load.Changed || op.hasNews()
+			if op.Log != nil {
+				load.Bytes += op.Log.DirtyBytes()
+			}
+			if op.Shuffle != nil {
+				load.Bytes += op.Shuffle.Bytes()
+			}
+		}
+	}
+	load.Changed = load.Changed || load.Bytes > 0
+	return load
+}

@@ -1,0 +1,276 @@
+// Package task is the engine's core: a state machine that does no network I/O.
+// Batches, the time and replies go in; records to write, offsets to commit and calls
+// to make come out. The Kafka driver and package topologytest drive the same core.
+//
+// There is no rollback. If what Host.Commit returned does not commit, the driver
+// drops every task and restores it, because only the broker knows the truth.
+package task
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/millrace-go/millrace/changelog"
+	"github.com/millrace-go/millrace/internal/flow"
+	"github.com/millrace-go/millrace/internal/graph"
+)
+
+// An Env is what all tasks of an instance share. It does not change while they run.
+type Env struct {
+	Plan *graph.Plan
+	// Partitions has the partition count of every topic in the plan.
+	Partitions map[string]int32
+	// RecordLimits has the topics that take less than flow.DefaultRecordLimit.
+	RecordLimits map[string]int
+	// IdleTimeout is in milliseconds.
+	IdleTimeout int64
+	// MaxDeadLetters in a row stop the service.
+	MaxDeadLetters int
+	// Drain identifies the drain under way, or is zero.
+	Drain uint64
+}
+
+// Tasks returns how many tasks a stage has.
+func (e *Env) Tasks(stage *graph.Stage) int32 {
+	var tasks int32
+	for _, in := range stage.Inputs {
+		tasks = max(tasks, e.Partitions[in.Topic])
+	}
+	return tasks
+}
+
+// IDs returns every task, in order.
+func (e *Env) IDs() []ID {
+	var ids []ID
+	for _, stage := range e.Plan.Stages {
+		for partition := range e.Tasks(stage) {
+			ids = append(ids, ID{stage.Index, partition})
+		}
+	}
+	return ids
+}
+
+// An ID names one partition of one stage.
+type ID struct {
+	Stage     int
+	Partition int32
+}
+
+func (id ID) String() string { return fmt.Sprintf("%d/%d", id.Stage, id.Partition) }
+
+// A Task runs one partition of one stage.
+type Task struct {
+	ID     ID
+	Inputs []*Input
+
+	env         *Env
+	scope       *flow.Scope
+	operators   []*operator // upstream first
+	pausers     []*operator // those that can be Full
+	checkpoints []*checkpoint
+	replies     []func()
+
+	started     bool
+	changed     bool  // since the last commit, in a way that deserves a prompt one
+	interrupted bool  // the last turn ended with work left
+	lastTurn    int64 // wall time
+}
+
+type operator struct {
+	flow.Operator
+	node     *graph.Node
+	input    *Input // of a source or a shuffle's receiving end
+	upstream []*operator
+	merger   flow.Merger
+	feeds    []flow.Progress
+	progress flow.Progress // of its outputs
+	// reported is the progress that the last announcement or commit made known.
+	reported    flow.Progress
+	hasReported bool
+}
+
+func newTask(env *Env, settings *flow.Settings, id ID) (*Task, error) {
+	stage := env.Plan.Stages[id.Stage]
+	t := &Task{ID: id, env: env, scope: &flow.Scope{Settings: settings, Partition: id.Partition, Consumers: map[int][]any{}}}
+	for _, node := range stage.Nodes {
+		t.operators = append(t.operators, t.newOperator(node))
+	}
+	for _, declared := range stage.Inputs {
+		t.Inputs = append(t.Inputs, t.newInput(declared))
+		t.scope.SharedInput = t.scope.SharedInput || len(declared.Readers) > 1
+	}
+	for _, op := range slices.Backward(t.operators) {
+		op.Protect(func() { op.node.Open(&op.Operator) })
+		if op.Advance != nil && !op.node.AssignsTime {
+			t.pausers = append(t.pausers, op)
+		}
+	}
+	t.listCheckpoints()
+	return t, t.scope.Fatal
+}
+
+func (t *Task) newOperator(node *graph.Node) *operator {
+	op := &operator{Operator: flow.Operator{Scope: t.scope, Name: node.Label()}, node: node, progress: flow.Unheard}
+	for _, port := range node.Inputs {
+		op.upstream = append(op.upstream, t.operatorOf(port.Node))
+	}
+	if node.Stateful {
+		op.Log = changelog.NewLog(&t.scope.Journal, op.Fail)
+	}
+	if node.Sends {
+		topic := t.env.Plan.Repartition(node)
+		op.Shuffle = flow.NewShuffle(t.scope, topic, t.env.Partitions[topic])
+	}
+	return op
+}
+
+func (t *Task) operatorOf(node *graph.Node) *operator {
+	return t.operators[slices.IndexFunc(t.operators, func(op *operator) bool { return op.node == node })]
+}
+
+// Start lets the task run. Its state must be restored and its offsets known.
+func (t *Task) Start(now int64) {
+	t.started, t.changed, t.lastTurn = true, true, now
+	for _, in := range t.Inputs {
+		in.observed = now
+	}
+}
+
+// Started reports whether Start has been called.
+func (t *Task) Started() bool { return t.started }
+
+// TakeCalls returns the calls to start. Give what each returns to Reply.
+func (t *Task) TakeCalls() []flow.Call {
+	calls := t.scope.Calls
+	t.scope.Calls = nil
+	return calls
+}
+
+// Reply queues the reply to a call.
+func (t *Task) Reply(reply func()) { t.replies = append(t.replies, reply) }
+
+// turn does the work that is due, until the budget that was granted runs out.
+func (t *Task) turn(now int64) {
+	t.scope.Now, t.lastTurn, t.interrupted = now, now, false
+	t.advance(false)
+	for _, reply := range t.replies {
+		reply()
+	}
+	if len(t.replies) > 0 {
+		t.replies = nil
+		t.advance(false)
+	}
+	for progressed := true; progressed; {
+		progressed = false
+		// Of the inputs that carry time, the one furthest behind goes first, which keeps
+		// few windows open. The others are never kept waiting.
+		behind := t.furthestBehind()
+		for _, in := range t.Inputs {
+			if in.readable() && (in == behind || !in.timed || !in.hasRecords()) && !t.interrupted && t.scope.Fatal == nil {
+				in.read()
+				t.advance(false)
+				progressed = true
+			}
+		}
+	}
+}
+
+func (t *Task) furthestBehind() (behind *Input) {
+	for _, in := range t.Inputs {
+		if in.timed && in.hasRecords() && (behind == nil || in.readers[0].progress.Watermark < behind.readers[0].progress.Watermark) {
+			behind = in
+		}
+	}
+	return behind
+}
+
+func (t *Task) full() bool {
+	for _, op := range t.pausers {
+		if op.Full {
+			return true
+		}
+	}
+	return false
+}
+
+// advance carries progress through the operators, upstream first, so that each sees
+// the results that a watermark releases before it sees the watermark.
+func (t *Task) advance(flush bool) {
+	t.scope.Observed = t.scope.Now
+	for _, in := range t.Inputs {
+		if in.Exists && in.timed {
+			t.scope.Observed = min(t.scope.Observed, in.observed)
+		}
+	}
+	for _, op := range t.operators {
+		if flush && op.Flush != nil {
+			op.Protect(op.Flush)
+		}
+		p := op.incoming()
+		if op.Advance != nil {
+			op.Yielded = false
+			op.Protect(func() { p = op.Advance(p) })
+			t.interrupted = t.interrupted || op.Yielded
+			t.checkStreak(op)
+		}
+		p.Watermark = max(p.Watermark, op.progress.Watermark)
+		op.progress = p
+	}
+}
+
+func (op *operator) incoming() flow.Progress {
+	if op.input != nil {
+		return op.input.progress()
+	}
+	if len(op.upstream) == 1 {
+		return op.upstream[0].progress
+	}
+	// An input without event time has a say only in when a drain is finished.
+	finished := true
+	op.feeds = op.feeds[:0]
+	for _, up := range op.upstream {
+		finished = finished && up.progress.State == flow.Finished
+		if up.node.Timed || !op.node.Timed {
+			op.feeds = append(op.feeds, up.progress)
+		}
+	}
+	p := op.merger.Merge(op.feeds, op.Scope)
+	if p.State == flow.Finished && !finished {
+		p.State = flow.Active
+	}
+	return p
+}
+
+func (t *Task) checkStreak(op *operator) {
+	if op.Streak >= t.env.MaxDeadLetters && t.scope.Fatal == nil {
+		t.scope.Fatal = &DeadLetterStormError{op.Streak, op.LastFailure}
+	}
+}
+
+// A DeadLetterStormError stops a service whose records all fail.
+type DeadLetterStormError struct {
+	Count int
+	Last  string
+}
+
+func (e *DeadLetterStormError) Error() string {
+	return fmt.Sprintf("%d records in a row failed, which points to a wrong setting, so they were not committed; fix it, or raise --max-dead-letters. The last: %s", e.Count, e.Last)
+}
+
+// busy reports whether a turn would do more than look at the clock.
+func (t *Task) busy() bool {
+	if t.full() {
+		return len(t.replies) > 0 || slices.ContainsFunc(t.pausers, func(op *operator) bool { return op.Yielded })
+	}
+	return t.interrupted || len(t.replies) > 0 || slices.ContainsFunc(t.Inputs, (*Input).hasRecords)
+}
+
+// sourceTime returns the watermark of a task that reads timed records from a source.
+func (t *Task) sourceTime() (watermark int64, ok bool) {
+	for _, op := range t.operators {
+		if op.node.AssignsTime && op.node.NeedsTime {
+			return op.progress.Watermark, true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,42 @@
+package processors
+
+import (
+	"strconv"
+
+	"github.com/millrace-go/millrace/topology"
+)
+
+// The values of a late record's "reason" header.
+const (
+	ReasonLate      = "late"
+	ReasonUnmatched = "unmatched"
+)
+
+// LateHeaders returns the names of the headers on a late record: "origin" is its input
+// record as "topic:partition:offset"; "window" is "[start,end)", or "none" if it has no
+// time; "watermark" is what had closed that window; "reason" is [ReasonLate] or
+// [ReasonUnmatched].
+func LateHeaders() []string { return []string{"origin", "window", "watermark", "reason"} }
+
+// emitLate sends r to a late output. The window is zero for a record without a time.
+func emitLate[K, V any](ctx *topology.Context, out *topology.Emitter[K, V], r *topology.Record[K, V], window Window, reason string) {
+	windowText, watermark, meta := "none", r.Watermark, r.Meta
+	if window != (Window{}) {
+		windowText, watermark = window.String(), max(watermark, window.End)
+	}
+	watermarkText := "none"
+	if watermark != topology.NoTime {
+		watermarkText = strconv.FormatInt(watermark, 10)
+	}
+	if reason == ReasonUnmatched {
+		meta = window.resultMeta(&meta)
+	}
+	meta.Headers = append(withoutHeaders(meta.Headers, LateHeaders()),
+		topology.Header{Key: "origin", Value: []byte(ctx.OriginText(r.Origin))},
+		topology.Header{Key: "window", Value: []byte(windowText)},
+		topology.Header{Key: "watermark", Value: []byte(watermarkText)},
+		topology.Header{Key: "reason", Value: []byte(reason)},
+	)
+	ctx.CountLate()
+	out.Emit(r.Key, r.Value, &meta)
+}

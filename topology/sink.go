@@ -1,0 +1,97 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/internal/flow"
+)
+
+// To writes the stream to a topic, with its headers. Keys are placed as the Java
+// client places them. Readers must use isolation level read_committed. A record that
+// cannot be encoded, or is too large for the topic, is a dead letter.
+func (s Stream[K, V]) To(topic Topic[K, V]) {
+	o := NewOperator(s.builder, Spec{Kind: "To", Name: topic.name})
+	in := AddInput(o, s)
+	o.node.Writes = append(o.node.Writes, topic.declare(o))
+	o.OnOpen(func(ctx *Context) { in.Open(ctx, newWriter(ctx, topic).write) })
+}
+
+// Route writes each record to the topic that choose returns for it. That must be one
+// of topics, so that all can be created and described in advance.
+func (s Stream[K, V]) Route(choose func(K, V) Topic[K, V], topics ...Topic[K, V]) {
+	o := NewOperator(s.builder, Spec{Kind: "Route"})
+	o.Require(choose != nil, "the function is nil")
+	o.Require(len(topics) > 0, "list the topics that it may choose")
+	in := AddInput(o, s)
+	for _, topic := range topics {
+		o.node.Writes = append(o.node.Writes, topic.declare(o))
+	}
+	o.OnOpen(func(ctx *Context) {
+		writers := map[string]*writer[K, V]{}
+		for _, topic := range topics {
+			writers[topic.name] = newWriter(ctx, topic)
+		}
+		in.Open(ctx, func(r *Record[K, V]) error {
+			name := choose(r.Key, r.Value).name
+			if w := writers[name]; w != nil {
+				return w.write(r)
+			}
+			return fmt.Errorf("topic %q was chosen, but is not among those given to Route", name)
+		})
+	})
+}
+
+type writer[K, V any] struct {
+	topic   Topic[K, V]
+	op      *flow.Operator
+	name    string
+	limit   int
+	scratch []byte
+}
+
+func newWriter[K, V any](ctx *Context, topic Topic[K, V]) *writer[K, V] {
+	name := ctx.op.Scope.Topic(topic.name)
+	return &writer[K, V]{topic: topic, op: ctx.op, name: name, limit: ctx.op.Scope.RecordLimit(name), scratch: []byte{}}
+}
+
+func (w *writer[K, V]) write(r *Record[K, V]) (err error) {
+	scope := w.op.Scope
+	m := kgo.Record{Topic: w.name, Partition: flow.ByKey, Headers: toKafkaHeaders(r.Headers)}
+	if m.Key, err = w.keep(w.topic.key.Append(w.scratch[:0], &r.Key)); err != nil {
+		return fmt.Errorf("encode key: %w", err)
+	}
+	if m.Value, err = w.keep(w.topic.value.Append(w.scratch[:0], &r.Value)); err != nil {
+		return fmt.Errorf("encode value: %w", err)
+	}
+	if m.Key == nil && w.topic.compacted {
+		return errors.New("the key is null, which a compacted topic refuses")
+	}
+	if size := flow.RecordSize(&m); size > w.limit {
+		return fmt.Errorf("the record takes %d bytes, and topic %s accepts %d", size, w.name, w.limit)
+	}
+	if w.topic.stamped && r.Time > 0 {
+		m.Timestamp = time.UnixMilli(min(r.Time, scope.Now))
+	}
+	scope.Send(&m)
+	w.op.Count(flow.Written)
+	return nil
+}
+
+// keep moves what a codec made from the scratch space to the outbox.
+func (w *writer[K, V]) keep(encoded []byte, err error) ([]byte, error) {
+	if errors.Is(err, codec.ErrNull) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if encoded != nil {
+		w.scratch = encoded
+	}
+	return w.op.Scope.Outbox.Copy(w.scratch[:len(encoded)]), nil
+}

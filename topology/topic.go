@@ -1,0 +1,55 @@
+package topology
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/internal/graph"
+)
+
+// A Topic is a Kafka topic with the codecs of its keys and values.
+type Topic[K, V any] struct {
+	name      string
+	key       codec.Codec[K]
+	value     codec.Codec[V]
+	compacted bool
+	stamped   bool
+}
+
+// NewTopic declares a topic. A service creates the topics that it writes, unless
+// they exist, and waits for those that it only reads.
+func NewTopic[K, V any](name string, key codec.Codec[K], value codec.Codec[V]) Topic[K, V] {
+	return Topic[K, V]{name: name, key: key, value: value}
+}
+
+// Compacted has the topic created with log compaction, as suits running totals.
+func (t Topic[K, V]) Compacted() Topic[K, V] {
+	t.compacted = true
+	return t
+}
+
+// StampedWithEventTime has records written with their event time as their Kafka
+// timestamp, but never a future one. By default they get the time of writing, so that
+// retention cannot delete a replay of old events unread.
+func (t Topic[K, V]) StampedWithEventTime() Topic[K, V] {
+	t.stamped = true
+	return t
+}
+
+// Name returns the topic's name, without any namespace.
+func (t Topic[K, V]) Name() string { return t.name }
+
+// Codecs returns the codecs of the topic's keys and values.
+func (t Topic[K, V]) Codecs() (codec.Codec[K], codec.Codec[V]) { return t.key, t.value }
+
+func (t Topic[K, V]) declare(o *Operator) *graph.Topic {
+	declared := &graph.Topic{Name: t.name, Compacted: t.compacted}
+	if t.key == nil || t.value == nil {
+		o.Require(false, "topic %q lacks a codec; make it with NewTopic", t.name)
+		return declared
+	}
+	o.Check(errors.Join(codec.Check(t.key), codec.Check(t.value)))
+	declared.Codecs = fmt.Sprintf("%s,%s", t.key.Name(), t.value.Name())
+	return declared
+}

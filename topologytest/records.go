@@ -1,0 +1,116 @@
+package topologytest
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/internal/flow"
+	"github.com/millrace-go/millrace/topology"
+)
+
+// A Record is a committed record of a topic.
+type Record[K, V any] struct {
+	Key       K
+	Value     V
+	Headers   map[string]string
+	Partition int
+	Timestamp time.Time
+}
+
+// Send writes values to an input under one key, placed as the Java client places it, and
+// stamped with the cluster's clock.
+func Send[K, V any](c *Cluster, topic topology.Topic[K, V], key K, values ...V) {
+	c.t.Helper()
+	SendTo(c, topic, flow.ByKey, key, values...)
+}
+
+// SendTo is [Send] to a partition of the test's choice.
+func SendTo[K, V any](c *Cluster, topic topology.Topic[K, V], partition int, key K, values ...V) {
+	c.t.Helper()
+	keyCodec, valueCodec := topic.Codecs()
+	for _, value := range values {
+		c.SendBytes(topic.Name(), partition, encode(c, keyCodec, key), encode(c, valueCodec, value))
+	}
+}
+
+func encode[T any](c *Cluster, with codec.Codec[T], value T) []byte {
+	c.t.Helper()
+	data, err := with.Append([]byte{}, &value)
+	if errors.Is(err, codec.ErrNull) {
+		return nil
+	}
+	if err != nil {
+		c.t.Fatalf("encode %v: %v", value, err)
+	}
+	return data
+}
+
+// SendBytes writes a record as it is. Nil is Kafka's null.
+func (c *Cluster) SendBytes(topic string, partition int, key, value []byte, headers ...topology.Header) {
+	c.t.Helper()
+	if partitions := len(c.logs[topic]); partitions == 0 || partition >= partitions {
+		c.t.Fatalf("topic %q has %d partitions here; the topology must read it, and Options.InputPartitions gives it more", topic, partitions)
+	}
+	r := &kgo.Record{Topic: topic, Partition: int32(partition), Key: slices.Clone(key), Value: slices.Clone(value)}
+	for _, h := range headers {
+		r.Headers = append(r.Headers, kgo.RecordHeader(h))
+	}
+	c.append(r)
+}
+
+// Read returns all that has been committed to a topic so far, in order.
+func Read[K, V any](c *Cluster, topic topology.Topic[K, V]) []Record[K, V] {
+	c.t.Helper()
+	if c.logs[topic.Name()] == nil {
+		c.t.Fatalf("the topology has no topic %q", topic.Name())
+	}
+	keyCodec, valueCodec := topic.Codecs()
+	var records []Record[K, V]
+	for _, m := range c.written[topic.Name()] {
+		r := Record[K, V]{Partition: int(m.Partition), Timestamp: m.Timestamp, Headers: map[string]string{}}
+		for _, err := range []error{keyCodec.Decode(m.Key, &r.Key), valueCodec.Decode(m.Value, &r.Value)} {
+			if err != nil && !errors.Is(err, codec.ErrNull) {
+				c.t.Fatalf("decode %s: %v", flow.OriginText(m.Topic, m.Partition, m.Offset), err)
+			}
+		}
+		for _, h := range m.Headers {
+			r.Headers[h.Key] = string(h.Value)
+		}
+		records = append(records, r)
+	}
+	return records
+}
+
+// Values returns the values of [Read].
+func Values[K, V any](c *Cluster, topic topology.Topic[K, V]) []V {
+	c.t.Helper()
+	var values []V
+	for _, r := range Read(c, topic) {
+		values = append(values, r.Value)
+	}
+	return values
+}
+
+// Latest returns the last value of each key, as a compacted topic ends up.
+func Latest[K comparable, V any](c *Cluster, topic topology.Topic[K, V]) map[K]V {
+	c.t.Helper()
+	latest := map[K]V{}
+	for _, r := range Read(c, topic) {
+		latest[r.Key] = r.Value
+	}
+	return latest
+}
+
+// DeadLetters returns the records that have failed so far.
+func (c *Cluster) DeadLetters() []Record[string, string] {
+	c.t.Helper()
+	text := codec.New("text", codec.String.Append, func(data []byte, value *string) error {
+		*value = string(data)
+		return nil
+	})
+	return Read(c, topology.NewTopic(c.env.Plan.DeadLetters(), text, text))
+}
