@@ -21,18 +21,19 @@ func (in *instance) restore() {
 	c := in.cluster
 	in.host, in.tasks, in.fetched = task.NewHost(&c.env), nil, map[*task.Input]int64{}
 	for _, id := range in.ids {
-		t, err := in.host.Add(id)
+		t, err := in.host.Open(id)
 		if err != nil {
 			c.stop(err)
 			return
 		}
-		for _, log := range t.Changelogs() {
+		for _, log := range append(t.Changelogs(), t.Positions()) {
 			c.stop(t.Restore(log.Topic, c.logs[log.Topic][log.Index]))
 		}
 		for _, input := range t.Inputs {
 			input.Offset = max(input.Offset, 0)
 			in.fetched[input] = input.Offset
 		}
+		in.host.Adopt(t)
 		t.Start(c.now)
 		in.tasks = append(in.tasks, t)
 	}

@@ -55,14 +55,16 @@ type Partition struct {
 
 func (p Partition) String() string { return p.Topic + ":" + strconv.Itoa(int(p.Index)) }
 
-func (t *Task) positions() Partition {
+// Positions returns the partition that holds the task's offsets and watermarks, among
+// those of other tasks.
+func (t *Task) Positions() Partition {
 	topic := t.env.Plan.Positions()
 	return Partition{topic, t.ID.Partition % t.env.Partitions[topic]}
 }
 
 // Changelogs returns the partitions that hold the task's state.
 func (t *Task) Changelogs() []Partition {
-	partitions := []Partition{t.positions()}
+	var partitions []Partition
 	for _, op := range t.operators {
 		if op.Log != nil {
 			partitions = append(partitions, Partition{t.env.Plan.Changelog(op.node), t.ID.Partition})
@@ -71,8 +73,7 @@ func (t *Task) Changelogs() []Partition {
 	return partitions
 }
 
-// Restore applies committed records of one of Changelogs, in order. Until Start, it
-// may run beside the Host's methods.
+// Restore applies committed records of Positions or one of Changelogs, in order.
 func (t *Task) Restore(topic string, records []*kgo.Record) error {
 	apply := t.restoreCheckpoint
 	for _, op := range t.operators {
@@ -119,7 +120,7 @@ func (t *Task) saveState() {
 	for _, c := range t.checkpoints {
 		if value := c.Save([]byte{checkpointVersion}); !bytes.Equal(value, c.saved) {
 			c.saved = value
-			write(t.positions(), c.key, value)
+			write(t.Positions(), c.key, value)
 		}
 	}
 }

@@ -40,18 +40,16 @@ func NewHost(env *Env) *Host {
 	}}
 }
 
-// Add opens a task with empty state. It holds time back downstream, but does not run
-// until it is started.
-func (h *Host) Add(id ID) (*Task, error) {
-	t, err := newTask(h.env, h.settings, id)
-	if err != nil {
-		return nil, err
-	}
+// Open returns a task with empty state, for the caller to restore.
+func (h *Host) Open(id ID) (*Task, error) { return newTask(h.env, h.settings, id) }
+
+// Adopt takes on a task that this instance owns. From now on it holds time back
+// downstream, but it does not run until it is started.
+func (h *Host) Adopt(t *Task) {
 	h.tasks = append(h.tasks, t)
 	slices.SortFunc(h.tasks, func(a, b *Task) int {
 		return cmp.Or(cmp.Compare(a.ID.Stage, b.ID.Stage), cmp.Compare(a.ID.Partition, b.ID.Partition))
 	})
-	return t, nil
 }
 
 // Remove drops a task. If it has started, no Run may have come since the last Commit.

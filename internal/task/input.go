@@ -82,7 +82,8 @@ func (in *Input) expect(tasks int32) {
 	}
 }
 
-func (in *Input) isShuffle() bool { return in.upstream != nil }
+// IsShuffle reports whether the topic is a repartition topic.
+func (in *Input) IsShuffle() bool { return in.upstream != nil }
 
 // Push queues a batch.
 func (in *Input) Push(batch Batch) {
@@ -138,7 +139,7 @@ func (in *Input) read() {
 		}
 		t.changed = true
 		done, announced := true, false
-		if in.isShuffle() {
+		if in.IsShuffle() {
 			in.Offset, in.observed = record.Offset, record.Timestamp.UnixMilli()
 			done, announced = in.receive(record)
 		} else {
@@ -221,7 +222,7 @@ func (in *Input) hear(announcements *flow.Reader) {
 func (in *Input) progress() flow.Progress {
 	drain, p := in.task.env.Drain, flow.Unheard
 	switch {
-	case in.Exists && in.isShuffle():
+	case in.Exists && in.IsShuffle():
 		return in.mergeUpstream()
 	case drain != 0 && (!in.Exists || in.Stopped()):
 		p.State = flow.Finished

@@ -51,7 +51,7 @@ func (h *Host) blame(op *operator) string {
 		}
 		op = timed[max(op.merger.Slowest, 0)]
 	}
-	if !op.input.isShuffle() || op.input.merger.Slowest < 0 {
+	if !op.input.IsShuffle() || op.input.merger.Slowest < 0 {
 		return Partition{op.input.Topic, op.Scope.Partition}.String()
 	}
 	stage, partition := h.env.Plan.StageOf(op.node.Sender), int32(op.input.merger.Slowest)

@@ -1,0 +1,191 @@
+package cdc
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/millrace-go/millrace/changelog"
+	"github.com/millrace-go/millrace/topology"
+)
+
+// Read returns one table's changes from a topic of change events. All changes to one row must
+// share a partition. The stream has no key: re-key it by the column that you need.
+//
+// A row that cannot be read is a dead letter, and spares the other rows of its message. Other
+// tables' rows and messages without rows are skipped and counted. [ErrLostChanges] stops the
+// service. Unless the table names its database, rows from a second one are dead letters.
+//
+// Bare rows and snapshot rows come without their earlier values, so they are remembered by
+// key, in state called name. The next change to such a row gets Before from there, and the
+// tombstone of a bare row becomes a delete.
+func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topology.Stream[struct{}, Change[T]] {
+	messages := topology.ReadBytes(b, topic)
+	o := topology.NewOperator(b, topology.Spec{
+		Kind: "Changes", Name: name, Stateful: true, Settings: []string{topology.Setting("table", table.Name)},
+	})
+	_, err := NewDecoder(table)
+	o.Check(errors.Join(err, changelog.Check[string, remembered[T]]()))
+	in, out := topology.AddInput(o, messages), topology.AddOutput[struct{}, Change[T]](o, "changes")
+	database := new(atomic.Pointer[string])
+	o.OnOpen(func(ctx *topology.Context) {
+		table := table
+		table.Shared = table.Shared || ctx.SharedInput()
+		decoder, err := NewDecoder(table)
+		if err != nil {
+			ctx.Fail(err)
+		}
+		s := &source[T]{
+			ctx: ctx, table: table.Name, decoder: decoder, out: out.Open(ctx), database: database,
+			rows:       changelog.NewTable[string, remembered[T]](ctx.State(), "rows"),
+			notesTable: changelog.NewTable[struct{}, partitionNotes](ctx.State(), "notes"),
+		}
+		in.Open(ctx, s.handle)
+		ctx.OnAdvance(s.load)
+		ctx.OnFlush(s.save)
+	})
+	return out.Stream()
+}
+
+type remembered[T any] struct {
+	Row  T
+	Bare bool
+}
+
+// partitionNotes is what a partition has shown about itself.
+type partitionNotes struct {
+	Database string
+	// Enveloped says that tombstones here only follow deletes that were already read.
+	Enveloped bool
+	// Remembers spares the other partitions a table read for each row.
+	Remembers bool
+}
+
+type source[T any] struct {
+	ctx     *topology.Context
+	table   string
+	decoder *Decoder[T]
+	out     *topology.Emitter[struct{}, Change[T]]
+	rows    *changelog.Table[string, remembered[T]]
+	key     []byte
+	// database is the first that any partition of this instance saw.
+	database *atomic.Pointer[string]
+
+	notes      partitionNotes
+	notesTable *changelog.Table[struct{}, partitionNotes]
+	loaded     bool
+}
+
+func (s *source[T]) load(topology.Progress) topology.Standing {
+	if !s.loaded {
+		s.notes, _ = s.notesTable.Get(struct{}{})
+		s.loaded = true
+		if err := s.checkDatabase(s.notes.Database); err != nil {
+			s.ctx.Fail(err)
+		}
+	}
+	return topology.Standing{Reached: topology.NoTime, Hold: topology.Never}
+}
+
+func (s *source[T]) save() {
+	if s.notes != (partitionNotes{}) {
+		s.notesTable.Put(struct{}{}, s.notes)
+	}
+}
+
+func (s *source[T]) checkDatabase(name string) error {
+	if name == "" {
+		return nil
+	}
+	if s.database.Load() == nil {
+		s.database.CompareAndSwap(nil, new(name))
+	}
+	if first := *s.database.Load(); first != name {
+		return fmt.Errorf("table %s is in two databases, %s and %s; name the one to read, as in %s.%s", s.table, first, name, first, s.table)
+	}
+	s.notes.Database = name
+	return nil
+}
+
+func (s *source[T]) handle(message *topology.Record[[]byte, []byte]) error {
+	rows, err := s.decoder.Decode(message.Value)
+	switch {
+	case errors.Is(err, ErrLostChanges):
+		return topology.Stop(err)
+	case err != nil:
+		return err
+	case s.decoder.Tombstone():
+		return s.tombstone(message)
+	}
+	s.notes.Enveloped = s.decoder.Enveloped() || s.notes.Enveloped && len(rows) == 0
+	if len(rows) == 0 {
+		s.ctx.CountSkipped()
+		return nil
+	}
+	if err := s.checkDatabase(s.decoder.Database()); err != nil {
+		return err
+	}
+	for i := range rows {
+		row := &rows[i]
+		s.ctx.AttemptRow(row.Raw, func() error {
+			if row.Err == nil {
+				s.remember(row)
+				s.out.Emit(struct{}{}, row.Change, &message.Meta)
+			}
+			return row.Err
+		})
+	}
+	return nil
+}
+
+func (s *source[T]) keyOf(row *T) string {
+	s.key = s.decoder.AppendKey(s.key[:0], row)
+	return string(s.key)
+}
+
+// remember completes a change from the row's last version, and keeps the new one if the next
+// change may need it.
+func (s *source[T]) remember(row *Row[T]) {
+	change := &row.Change
+	keep := (row.Bare || row.Snapshot) && change.Op != Delete
+	if s.notes.Remembers = s.notes.Remembers || keep; !s.notes.Remembers {
+		return
+	}
+	key := s.keyOf(&change.Row)
+	switch last, found := s.rows.Get(key); {
+	case !found:
+	case change.Op == Delete && row.Bare:
+		change.Row = last.Row // the producer may have sent no more than the key
+	case change.Op != Delete && !change.HasBefore:
+		change.Before, change.HasBefore = last.Row, true
+	}
+	if keep {
+		s.rows.Put(key, remembered[T]{change.Row, row.Bare})
+	} else {
+		s.rows.Delete(key)
+	}
+}
+
+func (s *source[T]) tombstone(message *topology.Record[[]byte, []byte]) error {
+	change := Change[T]{Op: Delete, KeyOnly: true}
+	ours, err := s.decoder.DecodeKey(message.Key, &change.Row)
+	if err != nil && !s.notes.Enveloped {
+		return err
+	}
+	if ours && err == nil {
+		key := s.keyOf(&change.Row)
+		if last, _ := s.rows.Get(key); last.Bare {
+			change.Row, change.KeyOnly = last.Row, false
+			s.rows.Delete(key)
+		}
+	}
+	if !ours || change.KeyOnly && s.notes.Enveloped {
+		s.ctx.CountSkipped()
+		return nil
+	}
+	s.ctx.AttemptRow(nil, func() error {
+		s.out.Emit(struct{}{}, change, &message.Meta)
+		return nil
+	})
+	return nil
+}

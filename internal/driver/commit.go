@@ -1,0 +1,159 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/millrace-go/millrace/internal/task"
+)
+
+const (
+	// A commit follows as soon as the tasks are caught up, but they are this far apart.
+	minCommitInterval = 10 * time.Millisecond
+	// While the tasks are behind, commits are bounded by time and by size.
+	maxCommitInterval = time.Second
+	maxCommitBytes    = 32 << 20
+	// A run of dead letters has this long to turn out to be a storm.
+	maxFailingInterval = 5 * time.Second
+	// Offsets that moved only over markers are worth a commit this often, to show no lag.
+	idleCommitInterval = 5 * time.Second
+)
+
+// A committer is the loop's side of the transactions. At most one is in flight.
+type committer struct {
+	producer *producer
+	// outcome is nil unless the producer is busy, with starting or with inFlight.
+	outcome     chan error
+	abandon     context.CancelFunc
+	inFlight    task.Commit
+	beganAt     time.Time
+	commitTimer *time.Timer
+	failures    patience
+}
+
+func (l *loop) commitDue(load task.Load) bool {
+	since := time.Since(l.beganAt)
+	switch {
+	case l.outcome != nil:
+		return false
+	case !load.Changed:
+		return since >= idleCommitInterval
+	case load.Bytes >= maxCommitBytes:
+		return true
+	case load.Failing:
+		return since >= maxFailingInterval
+	case load.Behind:
+		return since >= maxCommitInterval
+	case since < minCommitInterval:
+		l.commitTimer.Reset(minCommitInterval - since)
+		return false
+	}
+	return true
+}
+
+func (l *loop) beginCommit() error {
+	l.beganAt = time.Now()
+	commit, err := l.host.Commit(l.beganAt.UnixMilli())
+	if err != nil {
+		return err
+	}
+	if len(commit.Records) == 0 {
+		l.monitor.committed(commit)
+		return nil
+	}
+	producer, membership, drain := l.producer, l.membership, l.env.Drain
+	l.inFlight = task.Commit{Offsets: commit.Offsets, Counts: commit.Counts} // the records are the producer's to free
+	l.occupyProducer(func(ctx context.Context) error { return producer.commit(ctx, commit, membership, drain) })
+	return nil
+}
+
+func (l *loop) occupyProducer(work func(context.Context) error) {
+	ctx, cancel := context.WithCancel(l.ctx)
+	outcome := make(chan error, 1)
+	l.outcome, l.abandon = outcome, cancel
+	l.background.Go(func() {
+		defer cancel()
+		outcome <- work(ctx)
+	})
+}
+
+// settle takes the outcome of the producer's work. Whether a failed commit took effect is
+// for the broker to say, so failed and unknown outcomes are handled alike.
+func (l *loop) settle(err error) error {
+	commit := l.inFlight
+	l.outcome, l.inFlight = nil, task.Commit{}
+	switch {
+	case isLasting(err):
+		return fmt.Errorf("commit: %w", err)
+	case err != nil && commit.Offsets == nil:
+		l.failures.wait(l.ctx, err)
+		return l.replaceProducer()
+	case err != nil:
+		l.log.Warn("a commit failed or was not confirmed; restoring the last one that took effect", zap.Error(err))
+		l.monitor.commitFailed()
+		return l.restart()
+	}
+	l.failures.succeeded()
+	l.monitor.committed(commit)
+	l.notePurgeable(commit.Offsets)
+	if l.drain != nil {
+		l.drain.polledAt = time.Time{}
+	}
+	return nil
+}
+
+// awaitCommit settles the commit in flight, if there is one.
+func (l *loop) awaitCommit() error {
+	if l.inFlight.Offsets == nil {
+		return nil
+	}
+	return l.settle(<-l.outcome)
+}
+
+// commitNow leaves no work uncommitted: what fails to commit is forgotten.
+func (l *loop) commitNow() error {
+	if err := l.awaitCommit(); err != nil {
+		return err
+	}
+	if l.outcome != nil { // the producer is still starting
+		select {
+		case err := <-l.outcome:
+			if err := l.settle(err); err != nil {
+				return err
+			}
+		case <-time.After(connectTimeout):
+		}
+	}
+	if l.outcome != nil {
+		return l.restart()
+	}
+	if err := l.beginCommit(); err != nil {
+		return err
+	}
+	return l.awaitCommit()
+}
+
+// replaceProducer gives up on the commit in flight, if any. The caller must drop the tasks
+// unless there was none.
+func (l *loop) replaceProducer() (err error) {
+	l.closeProducer()
+	if l.producer, err = newProducer(l.config, l.env, l.env.Plan.App+"-"+l.member.identity.Instance); err != nil {
+		return err
+	}
+	l.occupyProducer(l.producer.start)
+	return nil
+}
+
+func (l *loop) closeProducer() {
+	if l.outcome != nil {
+		l.abandon()
+		<-l.outcome
+		l.outcome, l.inFlight = nil, task.Commit{}
+	}
+	if l.producer != nil && l.producer.client != nil {
+		l.producer.client.Close()
+	}
+}

@@ -1,0 +1,109 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/millrace-go/millrace/internal/flow"
+	"github.com/millrace-go/millrace/internal/graph"
+	"github.com/millrace-go/millrace/internal/task"
+)
+
+// A Driver is one instance of a service.
+type Driver struct {
+	config  Config
+	plan    *graph.Plan
+	monitor monitor
+}
+
+// New checks the configuration. It does not contact the cluster.
+func New(g *graph.Graph, config Config) (*Driver, error) {
+	if err := config.complete(); err != nil {
+		return nil, err
+	}
+	plan, err := g.Plan(graph.Naming{Namespace: config.Namespace, Inputs: config.Inputs})
+	if err != nil {
+		return nil, err
+	}
+	return &Driver{config: config, plan: plan, monitor: monitor{status: Status{Counts: map[*graph.Node]flow.Counts{}}}}, nil
+}
+
+// Plan returns the topology as it is laid out on the cluster.
+func (d *Driver) Plan() *graph.Plan { return d.plan }
+
+// Status may be called from any goroutine.
+func (d *Driver) Status() Status { return d.monitor.read() }
+
+// Run processes records until ctx ends or a drain is done. It then commits, leaves the
+// group and returns nil. An error says why the service had to stop.
+func (d *Driver) Run(ctx context.Context) error {
+	identity, err := lockStateDir(&d.config, d.plan.App)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = identity.lock.Close() }() // the lock ends with the process anyway
+
+	cluster, err := connect(ctx, &d.config)
+	if err != nil {
+		return unlessStopped(ctx, err)
+	}
+	defer cluster.client.Close()
+	for {
+		env, err := cluster.layOut(ctx, d.plan, &d.config)
+		var drain *drainPlan
+		if err == nil && d.config.Drain {
+			drain, err = proposeDrain(ctx, cluster, env)
+		}
+		if err != nil {
+			return unlessStopped(ctx, err)
+		}
+		member := &member{
+			client: cluster.client, config: &d.config, env: env, identity: identity, drain: drain,
+			events: make(chan groupEvent), rejoin: make(chan struct{}, 1),
+		}
+		if err := d.serve(ctx, cluster, member); !errors.Is(err, errReshaped) {
+			return err
+		}
+		d.config.Logger.Info(errReshaped.Error() + "; starting again on all of them")
+	}
+}
+
+func unlessStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // being told to stop is no failure
+	}
+	return err
+}
+
+// serve runs a loop and the goroutines around it, and ends them all before it returns.
+func (d *Driver) serve(stop context.Context, cluster *cluster, member *member) (err error) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
+	log, now := d.config.Logger, time.Now()
+	l := &loop{
+		ctx: ctx, config: &d.config, log: log, env: member.env, cluster: cluster, monitor: &d.monitor, member: member,
+		replies: make(chan func() error), slots: map[task.ID]*slot{}, positions: map[task.Partition]*positionsCopy{},
+		committer: committer{failures: patience{log: log, what: "start a transactional producer"}},
+		chores:    chores{reportAt: now, surveyAt: now, warnedAt: map[*graph.Node]time.Time{}},
+	}
+	for _, f := range []**fetcher{&l.fetcher, &l.restorer} {
+		if *f, err = startFetcher(ctx, &d.config); err != nil {
+			return err
+		}
+		defer (*f).wait()
+		defer cancel()
+	}
+	l.background.Go(func() { member.run(ctx) })
+
+	err = l.run(stop.Done())
+
+	l.closeProducer()
+	cancel()
+	l.background.Wait()
+	farewell, cancelFarewell := context.WithTimeout(context.WithoutCancel(stop), 2*time.Second)
+	defer cancelFarewell()
+	member.leave(farewell, member.id)
+	cluster.purge(farewell, l.purgeable)
+	return err
+}

@@ -1,0 +1,231 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"go.uber.org/zap"
+
+	"github.com/millrace-go/millrace/internal/flow"
+	"github.com/millrace-go/millrace/internal/graph"
+	"github.com/millrace-go/millrace/internal/task"
+)
+
+// topicSettings spells out every setting that could lose records, so that the cluster's
+// defaults play no part.
+func topicSettings(topic graph.PlannedTopic) map[string]string {
+	settings := map[string]string{"cleanup.policy": "delete"}
+	if topic.Compacted {
+		settings["cleanup.policy"] = "compact"
+	}
+	if topic.Role != graph.RoleOutput {
+		settings["retention.ms"], settings["retention.bytes"] = "-1", "-1"
+	}
+	// Neither compaction nor purging touches the newest segment.
+	switch topic.Role {
+	case graph.RolePositions:
+		settings["segment.bytes"] = strconv.Itoa(4 << 20)
+	case graph.RoleChangelog, graph.RoleRepartition:
+		settings["segment.bytes"] = strconv.Itoa(64 << 20)
+	}
+	if topic.Role.Internal() {
+		settings["max.message.bytes"] = "1048588" // Kafka's own default
+	}
+	return settings
+}
+
+// layOut waits for the inputs, creates the other topics and learns their shapes.
+func (c *cluster) layOut(ctx context.Context, plan *graph.Plan, config *Config) (*task.Env, error) {
+	env := &task.Env{
+		Plan: plan, Partitions: map[string]int32{},
+		IdleTimeout: config.IdleTimeout.Milliseconds(), MaxDeadLetters: config.MaxDeadLetters,
+	}
+	var awaited string
+	for {
+		missing, err := retry(ctx, c.log, "prepare the topics", func() (string, error) { return c.prepareTopics(ctx, env, config) })
+		if err != nil || missing == "" {
+			return env, err
+		}
+		if missing != awaited {
+			c.log.Warn("waiting for an input topic that does not exist; create it, or name another with --input", zap.String("topic", missing))
+		}
+		if awaited = missing; !sleep(ctx, 250*time.Millisecond) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *cluster) prepareTopics(ctx context.Context, env *task.Env, config *Config) (missingInput string, err error) {
+	plan := env.Plan
+	brokers, err := c.countPartitions(ctx, env)
+	if err != nil {
+		return "", err
+	}
+	for _, topic := range plan.Topics {
+		if topic.Role == graph.RoleInput && env.Partitions[topic.Name] == 0 {
+			return topic.Name, nil
+		}
+	}
+	// The positions topic is created first and alone. Its partition count is the service's
+	// for good, so instances that start together cannot disagree.
+	positions := plan.Topics[slices.IndexFunc(plan.Topics, func(t graph.PlannedTopic) bool { return t.Role == graph.RolePositions })]
+	width := int32(cmp.Or(config.Partitions, defaultPartitions))
+	if err := c.create(ctx, env, brokers, []graph.PlannedTopic{positions}, width); err != nil {
+		return "", err
+	}
+	if width = env.Partitions[positions.Name]; config.Partitions != 0 && int32(config.Partitions) != width {
+		return "", refusal{fmt.Errorf("--partitions is %d, but was fixed at %d when %s first started; leave the flag out, or reset the service", config.Partitions, width, plan.App)}
+	}
+	changelogs := slices.DeleteFunc(slices.Clone(plan.Topics), func(t graph.PlannedTopic) bool { return t.Stage == nil })
+	others := slices.DeleteFunc(slices.Clone(plan.Topics), func(t graph.PlannedTopic) bool { return t.Stage != nil })
+	for _, topics := range [][]graph.PlannedTopic{others, changelogs} { // a changelog is as wide as its stage's inputs
+		if err := c.create(ctx, env, brokers, topics, width); err != nil {
+			return "", err
+		}
+	}
+	if err := c.fitPartitions(ctx, env, width); err != nil {
+		return "", err
+	}
+	return "", c.readSettings(ctx, env)
+}
+
+func topicNames(plan *graph.Plan) []string {
+	var names []string
+	for _, topic := range plan.Topics {
+		names = append(names, topic.Name)
+	}
+	return names
+}
+
+func (c *cluster) countPartitions(ctx context.Context, env *task.Env) (brokers int, err error) {
+	described, brokers, err := c.describe(ctx, topicNames(env.Plan)...)
+	for name, info := range described {
+		env.Partitions[name] = max(env.Partitions[name], int32(len(info.leaders)))
+	}
+	return brokers, err
+}
+
+// create makes those of topics that do not exist, and notes their partition counts.
+func (c *cluster) create(ctx context.Context, env *task.Env, brokers int, topics []graph.PlannedTopic, width int32) error {
+	request := kmsg.NewPtrCreateTopicsRequest()
+	for _, topic := range topics {
+		if env.Partitions[topic.Name] > 0 {
+			continue
+		}
+		t := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: width, ReplicationFactor: int16(min(brokers, 3))}
+		if topic.Stage != nil {
+			t.NumPartitions = env.Tasks(topic.Stage)
+		}
+		settings := topicSettings(topic)
+		if t.ReplicationFactor >= 3 {
+			settings["min.insync.replicas"] = "2"
+		}
+		for name, value := range settings {
+			t.Configs = append(t.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
+		}
+		request.Topics = append(request.Topics, t)
+	}
+	if len(request.Topics) == 0 {
+		return nil
+	}
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	var failures []error
+	for _, topic := range response.Topics {
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			// Another instance may have won the race; the next attempt then finds the topic.
+			failures = append(failures, fmt.Errorf("create topic %s: %w%s", topic.Topic, err, detail(topic.ErrorMessage)))
+			continue
+		}
+		env.Partitions[topic.Topic] = topic.NumPartitions
+		c.log.Debug("created a topic", zap.String("topic", topic.Topic), zap.Int32("partitions", topic.NumPartitions))
+	}
+	return cmp.Or(failures...)
+}
+
+func detail(message *string) string {
+	if message == nil {
+		return ""
+	}
+	return " (" + *message + ")"
+}
+
+// fitPartitions widens the changelogs of a stage whose input has grown.
+func (c *cluster) fitPartitions(ctx context.Context, env *task.Env, width int32) error {
+	for _, topic := range env.Plan.Topics {
+		switch have := env.Partitions[topic.Name]; {
+		case have > flow.MaxTasks && topic.Role != graph.RoleOutput:
+			return refusal{fmt.Errorf("topic %s has %d partitions, and the limit is %d", topic.Name, have, flow.MaxTasks)}
+		case topic.Role == graph.RoleRepartition && have != width:
+			return refusal{fmt.Errorf("topic %s has %d partitions, but the service's state is spread over %d; reset the service", topic.Name, have, width)}
+		case topic.Stage != nil && have < env.Tasks(topic.Stage):
+			results, err := c.admin.UpdatePartitions(ctx, int(env.Tasks(topic.Stage)), topic.Name)
+			if err := cmp.Or(err, results.Error()); err != nil && !errors.Is(err, kerr.InvalidPartitions) { // which means: done already
+				return fmt.Errorf("add partitions to %s: %w", topic.Name, err)
+			}
+			env.Partitions[topic.Name] = env.Tasks(topic.Stage)
+		}
+	}
+	return nil
+}
+
+// readSettings learns how large a record each topic takes.
+func (c *cluster) readSettings(ctx context.Context, env *task.Env) error {
+	own := slices.DeleteFunc(slices.Clone(env.Plan.Topics), func(t graph.PlannedTopic) bool { return t.Role == graph.RoleInput })
+	names := make([]string, len(own))
+	for i, topic := range own {
+		names[i] = topic.Name
+	}
+	described, err := c.admin.DescribeTopicConfigs(ctx, names...)
+	if err != nil {
+		return err
+	}
+	env.RecordLimits = map[string]int{}
+	for _, topic := range own {
+		resource, err := described.On(topic.Name, nil)
+		if err := cmp.Or(err, resource.Err); err != nil {
+			return fmt.Errorf("read the settings of %s: %w", topic.Name, err)
+		}
+		actual := map[string]string{}
+		for _, setting := range resource.Configs {
+			actual[setting.Key] = setting.MaybeValue()
+		}
+		if limit, err := strconv.Atoi(actual["max.message.bytes"]); err == nil && limit-batchFraming < flow.DefaultRecordLimit {
+			env.RecordLimits[topic.Name] = limit - batchFraming
+		}
+	}
+	return nil
+}
+
+// batchFraming is the room that a batch needs around a record.
+const batchFraming = 512
+
+// grown reports whether a topic that a stage reads has gained partitions.
+func (c *cluster) grown(ctx context.Context, env *task.Env) bool {
+	described, _, _ := c.describe(ctx, inputTopics(env.Plan)...) // an outage is reported elsewhere
+	for name, info := range described {
+		if int32(len(info.leaders)) > env.Partitions[name] {
+			return true
+		}
+	}
+	return false
+}
+
+func inputTopics(plan *graph.Plan) []string {
+	var topics []string
+	for _, stage := range plan.Stages {
+		for _, in := range stage.Inputs {
+			topics = append(topics, in.Topic)
+		}
+	}
+	return topics
+}

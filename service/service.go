@@ -1,0 +1,177 @@
+// Package service turns a topology into a program, with the command line that every Millrace
+// service has: run, local, demo and describe. Every flag has a MILLRACE_* environment variable,
+// and logs go to standard error.
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"go.uber.org/zap"
+
+	"github.com/millrace-go/millrace/internal/driver"
+	"github.com/millrace-go/millrace/topology"
+)
+
+// Main runs a service that has no flags of its own, and exits.
+func Main(name string, build func(*topology.Builder)) {
+	Service[struct{}]{Name: name, Build: func(b *topology.Builder, _ *struct{}, _ *Env) error {
+		build(b)
+		return nil
+	}}.Main()
+}
+
+// A Service is a topology with flags of its own. Flags is a struct with the tags of
+// github.com/alecthomas/kong: `help:"..." default:"..."`.
+type Service[Flags any] struct {
+	// Name is the application id.
+	Name string
+	// About is a sentence for --help.
+	About string
+	// Build declares the topology. Its error is shown to the user as it is.
+	Build func(*topology.Builder, *Flags, *Env) error
+	// Demo, if set, makes traffic for the demo command until [Demo.Sleep] says to stop.
+	Demo func(*Demo, *Flags)
+}
+
+// Main runs the command line, and exits. SIGTERM and SIGINT stop the service cleanly; a second
+// one kills it.
+func (s Service[Flags]) Main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, stop)
+	os.Exit(s.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+type commandLine[Flags any] struct {
+	Flags  Flags       `embed:""`
+	Common commonFlags `embed:""`
+
+	Run      runCommand      `cmd:"" help:"Run on Kafka until stopped."`
+	Local    localCommand    `cmd:"" help:"Run on files, with an embedded broker, and print the results."`
+	Demo     demoCommand     `cmd:"" help:"Run on generated traffic, with an embedded broker."`
+	Describe describeCommand `cmd:"" help:"Show the topology and its topics."`
+}
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// Run is Main for tests: it returns the exit code.
+func (s Service[Flags]) Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	report := func(code int, err error) int {
+		for line := range strings.Lines(err.Error()) {
+			_, _ = fmt.Fprintf(stderr, "%s: %s\n", s.Name, printable(strings.TrimSpace(line)))
+		}
+		return code
+	}
+	var cli commandLine[Flags]
+	helped := false
+	parser, err := kong.New(&cli,
+		kong.Name(s.Name), kong.Description(s.About), kong.DefaultEnvars("MILLRACE"),
+		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
+	)
+	if err != nil {
+		return report(exitFailed, err)
+	}
+	parsed, err := parser.Parse(args)
+	if helped {
+		return 0
+	}
+	if err != nil {
+		return report(exitUsage, fmt.Errorf("%w; see %s --help", err, s.Name))
+	}
+
+	env := &Env{Context: ctx, Command: Command(parsed.Selected().Name), stdin: stdin, stdout: stdout, stderr: stderr, common: &cli.Common}
+	env.Log = cli.Common.logger(env)
+	defer env.close()
+	if err := s.execute(&cli, env); err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+		return report(exitFailed, err)
+	}
+	return 0
+}
+
+func (s Service[Flags]) execute(cli *commandLine[Flags], env *Env) error {
+	env.Finite = env.Command == Local && !cli.Local.readsStdin()
+	if env.Command == Run {
+		env.StateDir = driver.StateDir(cli.Run.StateDir, cli.Common.Namespace+s.Name)
+	}
+	var buildErr error
+	built, err := topology.Build(s.Name, func(b *topology.Builder) { buildErr = s.Build(b, &cli.Flags, env) })
+	if buildErr != nil {
+		return buildErr
+	}
+	if err != nil {
+		return err
+	}
+	switch env.Command {
+	case Run:
+		return cli.Run.run(built, env)
+	case Local:
+		return cli.Local.run(built, env)
+	case Describe:
+		return cli.Describe.run(built, env)
+	}
+	if s.Demo == nil {
+		return errors.New("this service has no demo; try it on files with the local command")
+	}
+	return cli.Demo.run(built, env, func(d *Demo) { s.Demo(d, &cli.Flags) })
+}
+
+// A Command is what the user asked for.
+type Command string
+
+// The commands.
+const (
+	Run      Command = "run"
+	Local    Command = "local"
+	DemoRun  Command = "demo"
+	Describe Command = "describe"
+)
+
+// Env is what a service's Build may need to know about this run.
+type Env struct {
+	// Context ends when the service is told to stop.
+	Context context.Context
+	Command Command
+	Log     *zap.Logger
+	// StateDir is this instance's own directory under run, and otherwise empty.
+	StateDir string
+	// Finite says that all input is there before the topology starts: local, on files alone.
+	Finite bool
+
+	common         *commonFlags
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	taps           []tap
+	closers        []io.Closer
+}
+
+type tap struct {
+	input string
+	see   func(key, value []byte)
+}
+
+// Tap has the local and demo commands show see each record of an input before the topology can
+// read it. That lets a service stand in for a database that it would otherwise query.
+func (e *Env) Tap(input string, see func(key, value []byte)) {
+	e.taps = append(e.taps, tap{input, see})
+}
+
+// CloseAtExit has c closed after the topology has stopped.
+func (e *Env) CloseAtExit(c io.Closer) { e.closers = append(e.closers, c) }
+
+func (e *Env) close() {
+	for _, c := range e.closers {
+		if err := c.Close(); err != nil {
+			e.Log.Warn("could not close a connection", zap.Error(err))
+		}
+	}
+}

@@ -1,0 +1,116 @@
+// Command orderjoin joins order lines to their orders from MySQL change events, and keeps paid
+// revenue by category.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/cdc"
+	"github.com/millrace-go/millrace/mysql"
+	"github.com/millrace-go/millrace/service"
+	"github.com/millrace-go/millrace/topology"
+)
+
+var orderjoin = service.Service[flags]{
+	Name:  "orderjoin",
+	About: "Joins order lines to their orders from MySQL change events, and keeps paid revenue by category.",
+	Build: build,
+	Demo:  demo,
+}
+
+func main() { orderjoin.Main() }
+
+type flags struct {
+	service.WindowFlags `embed:""`
+
+	MySQL        string            `name:"mysql" placeholder:"DSN" help:"Where to look up the orders of late lines, as user:password@tcp(host:3306)/database. Required by run."`
+	PaidStatus   []int64           `placeholder:"N" help:"The statuses of paid orders. Required by run; otherwise 1."`
+	OrderTable   string            `default:"ordermain" help:"The table of orders, as [db.]table."`
+	DetailTable  string            `default:"orderdetail" help:"The table of order lines, as [db.]table."`
+	Column       map[string]string `placeholder:"detail.money=price" mapsep:"," help:"The real name of a column of order or detail."`
+	TimeZone     service.Zone      `default:"UTC" help:"The zone of wall-clock times in the tables."`
+	DecimalScale *int              `placeholder:"N" help:"The scale of Debezium's base64 decimals, where it sends no schema."`
+}
+
+// A row can reach a replica, or become visible, a little after its change event.
+const lookupPatience = 5 * time.Second
+
+func build(b *topology.Builder, f *flags, env *service.Env) error {
+	s := shop{
+		orders: table[order](f, f.OrderTable), lines: table[line](f, f.DetailTable),
+		window: f.Window, delay: f.Delay, paid: f.PaidStatus, patience: lookupPatience,
+	}
+	switch {
+	case env.Command == service.Run && f.MySQL == "":
+		return errors.New("run needs --mysql DSN, to look up the orders of late lines")
+	case env.Command == service.Run && len(s.paid) == 0:
+		return errors.New("run needs --paid-status, the statuses that count as revenue, as in --paid-status 1,2")
+	case len(s.paid) == 0:
+		s.paid = paidStatuses{1}
+	}
+	if err := s.mapColumns(f.Column); err != nil {
+		return err
+	}
+	connect := func() error { return s.useMySQL(f.MySQL, env) }
+	if f.MySQL == "" || env.Command == service.Describe {
+		connect = func() error { return s.useMirror(env) }
+	}
+	if err := connect(); err != nil {
+		return err
+	}
+	s.declare(b)
+	return nil
+}
+
+func table[T any](f *flags, name string) cdc.Table[T] {
+	return cdc.Table[T]{
+		Name: name, Columns: map[string]string{}, Zone: f.TimeZone.Location,
+		DecimalScale: f.DecimalScale, ScaleHint: "--decimal-scale",
+	}
+}
+
+func (s *shop) mapColumns(names map[string]string) error {
+	tables := map[string]map[string]string{"order": s.orders.Columns, "detail": s.lines.Columns}
+	for name, actual := range names {
+		table, column, _ := strings.Cut(name, ".")
+		if tables[table] == nil || column == "" {
+			return fmt.Errorf("--column has %q; want order.COLUMN=NAME or detail.COLUMN=NAME", name)
+		}
+		tables[table][column] = actual
+	}
+	_, ordersErr := cdc.NewDecoder(s.orders)
+	_, linesErr := cdc.NewDecoder(s.lines)
+	return errors.Join(ordersErr, linesErr)
+}
+
+func (s *shop) useMySQL(dsn string, env *service.Env) error {
+	db, err := mysql.Open(dsn)
+	if err != nil {
+		return fmt.Errorf("--mysql: %w", err)
+	}
+	env.CloseAtExit(db)
+	if s.orders, err = mysql.CheckOrRecall(env.Context, db, s.orders, env.StateDir); err != nil {
+		return err
+	}
+	if env.Command == service.Run { // on files, the database need only have the orders
+		if s.lines, err = mysql.CheckOrRecall(env.Context, db, s.lines, env.StateDir); err != nil {
+			return err
+		}
+	}
+	s.findOrders, err = mysql.Lookup(db, s.orders, order.key)
+	return err
+}
+
+// useMirror looks orders up in the table as the input leaves it.
+func (s *shop) useMirror(env *service.Env) error {
+	mirror, err := cdc.NewMirror(s.orders, order.key)
+	env.Tap(orderInput, mirror.Apply)
+	s.findOrders = mirror.Lookup
+	if env.Finite {
+		s.patience = 0
+	}
+	return err
+}

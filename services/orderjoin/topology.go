@@ -1,0 +1,56 @@
+package main
+
+import (
+	"time"
+
+	"github.com/millrace-go/millrace/cdc"
+	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/processors"
+	"github.com/millrace-go/millrace/topology"
+)
+
+const orderInput, lineInput = "ordermain", "orderdetail"
+
+var (
+	joinedTopic  = topology.NewTopic("orderjoin.joined", codec.Text[orderID](), codec.JSON[joinedLine]())
+	lateTopic    = topology.NewTopic("orderjoin.late", codec.Text[orderID](), codec.JSON[lateLine]())
+	revenueTopic = topology.NewTopic("orderjoin.revenue", codec.Text[categoryID](), codec.JSON[revenue]()).Compacted()
+)
+
+// A shop is everything that the topology depends on.
+type shop struct {
+	orders        cdc.Table[order]
+	lines         cdc.Table[line]
+	window, delay time.Duration
+	paid          paidStatuses
+	findOrders    topology.Lookup[orderID, order]
+	// patience is how long an order that is not found is looked for.
+	patience time.Duration
+}
+
+func (s shop) declare(b *topology.Builder) {
+	orderEvents := cdc.Read(b, orderInput, "order-rows", s.orders).EventTime(orderTime, s.delay, topology.UndatedIsLate)
+	lineEvents := cdc.Read(b, lineInput, "line-rows", s.lines).EventTime(lineTime, s.delay, topology.UndatedIsLate)
+	orders := processors.KeyBy(processors.FlatMap(orderEvents, orderVersions), "orders", orderVersion.key)
+	lines := processors.KeyBy(processors.FlatMap(lineEvents, lineChanges), "lines", lineChange.key)
+
+	// A line that finds no order in its window goes round by the late topic and the database.
+	matched, unmatched, lateLines, lateOrders := processors.JoinNewest(
+		lines.Filter(isShown), orders, "join", processors.Tumbling(s.window), orderVersion.deleted)
+	processors.Map(matched, joinedInWindow).To(joinedTopic)
+	processors.Map(unmatched, lateBecause(processors.ReasonUnmatched)).To(lateTopic)
+	processors.Map(lateLines, lateBecause(processors.ReasonLate)).To(lateTopic)
+	lateOrders.Discard()
+
+	late := processors.RemoveHeaders(topology.Read(b, lateTopic), processors.LateHeaders()...)
+	resolved := processors.Lookup(late, "enrich", s.findOrders, s.patience)
+	processors.Map(resolved, joinedByLookup).To(joinedTopic)
+
+	// Revenue is fed before the window, so lateness plays no part in it.
+	facts := processors.Map(lines, lineFact).Merge(
+		processors.Map(orders, s.paid.ofChange),
+		processors.FlatMap(resolved, s.paid.ofLookup).Repartition("found-orders"),
+	)
+	differences := processors.Rekey(processors.Process(facts, "ledger", ledger), revenue.category)
+	processors.Total(differences, "revenue", revenue.plus).To(revenueTopic)
+}
