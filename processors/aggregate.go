@@ -13,17 +13,26 @@ func Aggregate[K comparable, V, A any](stream topology.Stream[K, V], name string
 	return running(stream, "Aggregate", name, add != nil, func(total A, _ bool, value V) A { return add(total, value) })
 }
 
-// Total is a running aggregate for values that merge exactly, in any order and grouping:
-// integers and decimals under addition, but not floats. It merges them before they are
-// repartitioned, which saves most of the shuffle when keys repeat. merge must not change
-// what its arguments point to. Results are emitted as by [Aggregate].
-func Total[K comparable, V any](stream topology.Stream[K, V], name string, merge func(V, V) V) topology.Stream[K, V] {
-	fold := func(total V, exists bool, value V) V {
+// Reduce is [Aggregate] for a result that starts as its key's first value.
+func Reduce[K comparable, V any](stream topology.Stream[K, V], name string, reduce func(V, V) V) topology.Stream[K, V] {
+	return running(stream, "Reduce", name, reduce != nil, fromFirst(reduce))
+}
+
+func fromFirst[V any](merge func(V, V) V) func(V, bool, V) V {
+	return func(total V, exists bool, value V) V {
 		if !exists {
 			return value
 		}
 		return merge(total, value)
 	}
+}
+
+// Total is a running aggregate for values that merge exactly, in any order and grouping:
+// integers and decimals under addition, but not floats. It merges them before they are
+// repartitioned, which saves most of the shuffle when keys repeat. merge must not change
+// what its arguments point to. Results are emitted as by [Aggregate].
+func Total[K comparable, V any](stream topology.Stream[K, V], name string, merge func(V, V) V) topology.Stream[K, V] {
+	fold := fromFirst(merge)
 	if unplaced, ok := stream.BeforeRepartition(); ok {
 		stream = combine(unplaced, fold)
 	}

@@ -96,7 +96,17 @@ type lookupTask[K comparable, V, R any] struct {
 	pause, pauseTo int64
 }
 
+// load reads the restored state. A record can come before the first advance, from an
+// operator upstream that advances first.
+func (l *lookupTask[K, V, R]) load() {
+	if !l.loaded {
+		span, _ := l.spanTable.Get(struct{}{})
+		l.indexed, l.next, l.loaded = span.First, span.Next, true
+	}
+}
+
 func (l *lookupTask[K, V, R]) store(r *topology.Record[K, V]) error {
+	l.load()
 	l.stored.Put(l.next, *r)
 	l.next++
 	l.setFull()
@@ -108,10 +118,7 @@ func (l *lookupTask[K, V, R]) setFull() {
 }
 
 func (l *lookupTask[K, V, R]) advance(p topology.Progress) topology.Standing {
-	if !l.loaded {
-		span, _ := l.spanTable.Get(struct{}{})
-		l.indexed, l.next, l.loaded = span.First, span.Next, true
-	}
+	l.load()
 	l.index()
 	l.watermark = p.Watermark
 	l.setFull()

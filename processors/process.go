@@ -4,121 +4,135 @@ import (
 	"errors"
 
 	"github.com/millrace-go/millrace/changelog"
+	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/topology"
 )
 
 // Handlers are the callbacks of a keyed processor. An error or a panic in one undoes
-// what it did, and makes a dead letter.
+// what it did, and makes a dead letter. A timer that fails does not fire again.
+//
+// A processor with OnTimer or an [EventTimeTTL] needs event time. It gets its records in
+// event-time order, among its timers, as the watermark passes them. A record that is behind
+// its own partition's watermark takes its turn at that watermark. Timers go before records
+// of the same time, and those go by source partition and offset. So a replay gives the
+// same results.
 type Handlers[V any] struct {
 	// OnRecord handles a value of the current key.
 	OnRecord func(V) error
-	// OnTimer handles an event-time timer of the current key. A processor that has it
-	// needs event time, and gets its records in event-time order, among its timers, as the
-	// watermark passes them. A record that is behind its own partition's watermark takes its
-	// turn at that watermark. So a replay gives the same results.
+	// OnTimer handles an event-time timer of the current key.
 	OnTimer func(at int64) error
-	// AsTheyArrive hands records over at once in spite of OnTimer. That saves the wait for
-	// the watermark, but their order among timers then depends on how they were fetched.
+	// OnWallTimer handles a wall-clock timer of the current key. Its event time is that at
+	// which it was set, or the watermark if that is later. A drain does not wait for it.
+	OnWallTimer func(at int64) error
+
+	// DrainUntil returns the time up to which a drain fires timers, given the greatest event
+	// time of the whole input: the end of the window that holds it, say. The default is that
+	// time itself. With topology.Never all timers fire, so they must not set others for ever.
+	DrainUntil func(greatest int64) int64
+	// BreakTie orders records that have the same turn, before partition and offset do.
+	BreakTie func(a, b V) int
+	// AsTheyArrive hands records over at once. That saves the wait for the watermark, but
+	// their order among each other and among timers then depends on how they were fetched.
 	AsTheyArrive bool
 }
 
-// Keyed is a keyed processor's view of the key in hand: its state, timers and output.
-type Keyed[K comparable, Out any] struct {
-	log    *changelog.Log
-	ctx    *topology.Context
-	out    *topology.Emitter[K, Out]
-	timers changelog.OrderedTable[timer[K], struct{}]
-
-	key       K
-	meta      topology.Meta
-	watermark int64
-	hasTimers bool
-}
-
-type timer[K any] struct {
-	At  int64
-	Key K
-}
-
-// Key returns the key in hand.
-func (k *Keyed[K, Out]) Key() K { return k.key }
-
-// Time returns the event time of the record or timer in hand, in epoch milliseconds.
-func (k *Keyed[K, Out]) Time() int64 { return k.meta.Time }
-
-// Watermark returns how far event time has come for this processor, or topology.NoTime.
-func (k *Keyed[K, Out]) Watermark() int64 { return k.watermark }
-
-// Emit sends a value, under the key and time in hand.
-func (k *Keyed[K, Out]) Emit(value Out) { k.out.Emit(k.key, value, &k.meta) }
-
-// SetTimer has OnTimer called for this key once event time reaches at. A key has at most
-// one timer for each time. A drain fires those up to the greatest event time it read.
-func (k *Keyed[K, Out]) SetTimer(at int64) {
-	if !k.hasTimers {
-		k.ctx.Fail(topology.Stop(errors.New("SetTimer was called, but the processor has no OnTimer")))
-	}
-	k.timers.Put(timer[K]{at, k.key}, struct{}{})
-}
-
-// CancelTimer removes this key's timer for a time, if it has one.
-func (k *Keyed[K, Out]) CancelTimer(at int64) { k.timers.Delete(timer[K]{at, k.key}) }
-
 // Process runs code of your own for each key, with state and timers. setup opens the state
-// ([NewValue], [NewMap]) and returns the handlers. It runs once for each task, and once
-// while the topology is built, so it should do nothing else.
+// ([NewValue], [NewMap], [NewOrderedMap]) and side outputs ([OpenSide]), and returns the
+// handlers. It runs once for each task, and once while the topology is built, so it should
+// do nothing else.
 //
 // It keeps state, and repartitions a stream that is not partitioned yet.
 func Process[K comparable, V, Out any](stream topology.Stream[K, V], name string, setup func(*Keyed[K, Out]) Handlers[V]) topology.Stream[K, Out] {
+	return processAs(stream, topology.Spec{Kind: "Process", Name: name}, setup)
+}
+
+// processAs is Process for the operators that are made of it.
+func processAs[K comparable, V, Out any](stream topology.Stream[K, V], spec topology.Spec, setup func(*Keyed[K, Out]) Handlers[V]) topology.Stream[K, Out] {
 	var mistakes []error
 	var declared Handlers[V]
+	var trial Keyed[K, Out]
 	if setup != nil {
-		log := changelog.NewLog(new(changelog.Journal), func(err error) { mistakes = append(mistakes, err) })
-		declared = setup(&Keyed[K, Out]{log: log})
+		trial.log = changelog.NewLog(new(changelog.Journal), func(err error) { mistakes = append(mistakes, err) })
+		declared = setup(&trial)
 	}
-	stream = stream.Partitioned(name)
-	o := topology.NewOperator(stream.Builder(), topology.Spec{
-		Kind: "Process", Name: name, Stateful: true, UsesTime: declared.OnTimer != nil, KeepsKeys: true,
-	})
+	spec.Stateful, spec.KeepsKeys, spec.UsesTime = true, true, declared.OnTimer != nil || trial.hasEventTTL
+	spec.Settings = append(spec.Settings, trial.settings...)
+	inOrder := spec.UsesTime && !declared.AsTheyArrive
+
+	stream = stream.Partitioned(spec.Name)
+	o := topology.NewOperator(stream.Builder(), spec)
 	o.Require(declared.OnRecord != nil, "setup must return an OnRecord handler")
+	o.Require(declared.DrainUntil == nil || declared.OnTimer != nil, "DrainUntil has no effect without OnTimer")
+	o.Require(declared.BreakTie == nil || inOrder, "BreakTie has no effect unless records come in event-time order")
+	if inOrder {
+		mistakes = append(mistakes, codec.Check(topology.RecordCodec[K, V]()))
+	}
 	o.Check(errors.Join(mistakes...))
 	in, out := topology.AddInput(o, stream), topology.AddOutput[K, Out](o, "results")
+	for _, declare := range trial.declarations {
+		declare(o)
+	}
 	o.OnOpen(func(ctx *topology.Context) {
-		log := ctx.State()
-		p := &processTask[K, V, Out]{Keyed: Keyed[K, Out]{
-			log: log, ctx: ctx, out: out.Open(ctx), watermark: topology.NoTime, hasTimers: declared.OnTimer != nil,
-			timers: changelog.NewOrderedTable[timer[K], struct{}](log, ".timers"),
-		}}
+		p := &processTask[K, V, Out]{usesTime: spec.UsesTime}
+		p.log, p.ctx, p.out, p.watermark = ctx.State(), ctx, out.Open(ctx), topology.NoTime
 		p.handlers = setup(&p.Keyed)
-		if !p.hasTimers {
+		if !spec.UsesTime && p.handlers.OnWallTimer == nil && len(p.sweepers) == 0 {
 			in.Open(ctx, p.handle)
 			return
 		}
-		p.queue = changelog.NewOrderedTable[turn, topology.Record[K, V]](log, ".queue")
-		p.arrivals = changelog.NewTable[struct{}, uint64](log, ".arrivals")
+		p.openClocks(inOrder)
+		in.Open(ctx, p.arrive)
 		ctx.OnAdvance(p.advance)
-		if p.handlers.AsTheyArrive {
-			in.Open(ctx, p.handle)
-		} else {
-			in.Open(ctx, p.enqueue)
-		}
 	})
 	return out.Stream()
-}
-
-// A turn is a waiting record's place in event-time order. Arrival orders the rows of one
-// message.
-type turn struct {
-	At      int64
-	Origin  topology.Origin
-	Arrival uint64
 }
 
 type processTask[K comparable, V, Out any] struct {
 	Keyed[K, Out]
 	handlers Handlers[V]
-	queue    changelog.OrderedTable[turn, topology.Record[K, V]]
-	arrivals *changelog.Table[struct{}, uint64]
+	usesTime bool
+	queue    *timeQueue[K, V] // nil unless records come in event-time order
+	// clock keeps the watermark as of the last work, since timers that idleness or a drain
+	// has fired take it beyond that of the input.
+	clock          *changelog.Table[struct{}, int64]
+	loaded, worked bool
+}
+
+func (p *processTask[K, V, Out]) openClocks(inOrder bool) {
+	p.clock = changelog.NewTable[struct{}, int64](p.log, ".clock")
+	if p.handlers.OnTimer != nil {
+		p.timers = newSchedule[K, struct{}](p.log, ".timers")
+	}
+	if p.handlers.OnWallTimer != nil {
+		p.wallTimers = newSchedule[K, int64](p.log, ".wall-timers")
+	}
+	if inOrder {
+		p.queue = newTimeQueue[K](p.ctx, p.handlers.BreakTie)
+	}
+}
+
+// load reads the restored state. A record can come before the first advance, from an
+// operator upstream that advances first.
+func (p *processTask[K, V, Out]) load() {
+	p.loaded = true
+	if watermark, found := p.clock.Get(struct{}{}); found {
+		p.watermark = watermark
+	}
+	if p.queue != nil {
+		p.queue.load()
+	}
+}
+
+func (p *processTask[K, V, Out]) arrive(r *topology.Record[K, V]) error {
+	if !p.loaded {
+		p.load()
+	}
+	if p.queue != nil {
+		if queued, err := p.queue.add(r); queued || err != nil {
+			return err
+		}
+	}
+	return p.handle(r)
 }
 
 func (p *processTask[K, V, Out]) handle(r *topology.Record[K, V]) error {
@@ -126,54 +140,122 @@ func (p *processTask[K, V, Out]) handle(r *topology.Record[K, V]) error {
 	return p.handlers.OnRecord(r.Value)
 }
 
-func (p *processTask[K, V, Out]) enqueue(r *topology.Record[K, V]) error {
-	arrival, _ := p.arrivals.Get(struct{}{})
-	p.arrivals.Put(struct{}{}, arrival+1)
-	p.queue.Put(turn{max(r.Time, r.Watermark), r.Origin, arrival}, *r)
-	return nil
-}
-
-// advance runs timers and waiting records in time order. A timer for time t runs before
-// the records of t, which may still be arriving while the watermark is t.
 func (p *processTask[K, V, Out]) advance(progress topology.Progress) topology.Standing {
-	timersDue, recordsBefore := progress.Horizon, progress.Horizon
-	if progress.Drained {
-		timersDue, recordsBefore = max(timersDue, progress.Greatest), topology.Never
+	if !p.loaded {
+		p.load()
 	}
+	hold, done := p.runEventTime(progress)
+	if done && p.usesTime {
+		p.watermark = max(p.watermark, progress.Watermark)
+	}
+	if done && p.wallTimers != nil {
+		done = p.runWallTimers(progress.Watermark)
+		// A wall-clock timer may have set an event-time timer that is due.
+		if p.timers != nil {
+			hold = min(hold, justBefore(p.timers.earliest))
+		}
+	}
+	for _, sweep := range p.sweepers {
+		done = done && sweep()
+	}
+	if p.worked {
+		p.worked = false
+		p.clock.Put(struct{}{}, p.watermark)
+		if p.queue != nil {
+			p.queue.save()
+		}
+	}
+	return topology.Standing{Reached: topology.NoTime, Hold: hold}
+}
+
+// justBefore returns the time before at, unless at is an end of time.
+func justBefore(at int64) int64 {
+	if at == topology.NoTime || at == topology.Never {
+		return at
+	}
+	return at - 1
+}
+
+// timeLimits says how far a processor may go.
+type timeLimits struct {
+	timers  int64 // inclusive
+	records int64 // exclusive, as records of this time may still be arriving
+	// watermark keeps a wrongly dated record, which a drain hands over, from moving time.
+	watermark int64
+}
+
+func (p *processTask[K, V, Out]) limits(progress topology.Progress) timeLimits {
+	limits := timeLimits{progress.Horizon, progress.Horizon, progress.Horizon}
+	if !progress.Drained {
+		return limits
+	}
+	reached := max(progress.Horizon, progress.Greatest)
+	limits = timeLimits{reached, topology.Never, reached}
+	if p.handlers.DrainUntil != nil && progress.Greatest != topology.NoTime {
+		limits.timers = max(progress.Horizon, p.handlers.DrainUntil(progress.Greatest))
+	}
+	if limits.timers != topology.Never {
+		limits.watermark = max(reached, limits.timers)
+	}
+	return limits
+}
+
+// runEventTime runs the timers and waiting records that are due, in time order. It returns
+// the earliest time that the others may emit, and whether it got through.
+func (p *processTask[K, V, Out]) runEventTime(progress topology.Progress) (hold int64, done bool) {
+	limits := p.limits(progress)
 	for {
-		next, record := first(p.queue, turn{At: topology.Never})
-		due, _ := first(p.timers, timer[K]{At: topology.Never})
-		timerIsNext := due.At <= timersDue && due.At <= next.At
-		standing := topology.Standing{Reached: topology.NoTime, Hold: min(due.At, next.At)}
-		if !timerIsNext && next.At >= recordsBefore {
-			p.watermark = max(p.watermark, progress.Watermark)
-			return standing
+		turn := topology.Never
+		if p.queue != nil {
+			turn = p.queue.next(limits.records)
 		}
-		if p.ctx.Yield() {
-			return standing
+		hold = turn
+		if p.timers != nil {
+			timer, _, due := p.timers.due(min(limits.timers, turn))
+			hold = min(hold, justBefore(p.timers.earliest))
+			if due && p.ctx.Yield() {
+				return hold, false
+			} else if due {
+				p.fire(timer, limits)
+				continue
+			}
 		}
-		if timerIsNext {
-			p.fire(due)
-		} else {
-			p.watermark = max(p.watermark, min(next.At, timersDue))
-			p.queue.Delete(next)
-			topology.Attempt(p.ctx, &record, func() error { return p.handle(&record) })
+		if turn >= limits.records {
+			return hold, true
 		}
+		// No commit may leave the queue's cursor at a wrongly dated record.
+		if turn <= limits.watermark && p.ctx.Yield() {
+			return hold, false
+		}
+		p.watermark, p.worked = max(p.watermark, min(turn, limits.watermark)), true
+		record := p.queue.take()
+		topology.Attempt(p.ctx, record, func() error { return p.handle(record) })
 	}
 }
 
-func (p *processTask[K, V, Out]) fire(due timer[K]) {
-	p.timers.Delete(due)
-	p.watermark = max(p.watermark, due.At)
-	p.key, p.meta = due.Key, topology.Meta{Time: due.At, Watermark: topology.NoTime}
-	subject := topology.Record[K, timer[K]]{Key: due.Key, Value: due, Meta: p.meta}
-	topology.Attempt(p.ctx, &subject, func() error { return p.handlers.OnTimer(due.At) })
+func (p *processTask[K, V, Out]) fire(timer appointment[K], limits timeLimits) {
+	p.timers.remove(timer.At, timer.Key)
+	p.watermark, p.worked = max(p.watermark, min(timer.At, limits.watermark)), true
+	meta := topology.Meta{Time: timer.At, Watermark: topology.NoTime}
+	if timer.At < p.watermark {
+		meta.Watermark = p.watermark // it was set in the past, so its results can be late
+	}
+	p.call(p.handlers.OnTimer, timer, meta)
 }
 
-// first returns a table's least entry, or else the key none.
-func first[K, V any](table changelog.OrderedTable[K, V], none K) (K, V) {
-	for key, value := range table.All() {
-		return key, value
+func (p *processTask[K, V, Out]) runWallTimers(watermark int64) (done bool) {
+	for {
+		timer, setAt, due := p.wallTimers.due(p.ctx.Now())
+		if !due || p.ctx.Yield() {
+			return !due
+		}
+		p.wallTimers.remove(timer.At, timer.Key)
+		p.call(p.handlers.OnWallTimer, timer, topology.Meta{Time: max(setAt, watermark, p.watermark), Watermark: topology.NoTime})
 	}
-	return none, *new(V)
+}
+
+func (p *processTask[K, V, Out]) call(handler func(int64) error, timer appointment[K], meta topology.Meta) {
+	p.key, p.meta = timer.Key, meta
+	subject := topology.Record[K, appointment[K]]{Key: timer.Key, Value: timer, Meta: meta}
+	topology.Attempt(p.ctx, &subject, func() error { return handler(timer.At) })
 }

@@ -1,54 +1,101 @@
 package processors
 
 import (
+	"iter"
+
 	"github.com/millrace-go/millrace/changelog"
 )
 
 // Value is state of a keyed processor that holds one value for each key.
 type Value[K comparable, V any] struct {
-	key   *K
-	table *changelog.Table[K, V]
+	key     *K
+	entries *expiring[K, V]
 }
 
-// NewValue opens the value state called name. Values take codec.Binary's form, and are
-// limited to changelog.MaxEntryBytes.
-func NewValue[V any, K comparable, Out any](k *Keyed[K, Out], name string) Value[K, V] {
-	return Value[K, V]{&k.key, changelog.NewTable[K, V](k.log, name)}
+// NewValue opens the value state called name, with a TTL if one is given. Values take
+// codec.Binary's form, and are limited to changelog.MaxEntryBytes.
+func NewValue[V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) Value[K, V] {
+	return Value[K, V]{&k.key, newExpiring(&k.keyedCore, name, changelog.NewTable[K, V](k.log, name), ttl)}
 }
 
 // Get returns a copy of the current key's value. Changes to it count only once it is Set.
-func (v Value[K, V]) Get() (value V, found bool) { return v.table.Get(*v.key) }
+func (v Value[K, V]) Get() (value V, found bool) { return v.entries.get(*v.key) }
 
 // Set stores the current key's value.
-func (v Value[K, V]) Set(value V) { v.table.Put(*v.key, value) }
+func (v Value[K, V]) Set(value V) { v.entries.put(*v.key, value) }
 
 // Clear forgets the current key's value.
-func (v Value[K, V]) Clear() { v.table.Delete(*v.key) }
+func (v Value[K, V]) Clear() { v.entries.delete(*v.key) }
 
 // MapState is state of a keyed processor that holds a map for each key. Entries are stored
-// one by one, so a key may have any number of them.
+// one by one, so a key may have any number of them. To list them, use an [OrderedMap].
 type MapState[K comparable, E, V any] struct {
-	key   *K
-	table *changelog.Table[entryKey[K, E], V]
+	key     *K
+	entries *expiring[changelog.GroupKey[K, E], V]
 }
 
-type entryKey[K, E any] struct {
-	Key   K
-	Entry E
+// NewMap opens the map state called name, from E to V. A TTL applies to each entry.
+func NewMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) MapState[K, E, V] {
+	table := changelog.NewTable[changelog.GroupKey[K, E], V](k.log, name)
+	return MapState[K, E, V]{&k.key, newExpiring(&k.keyedCore, name, table, ttl)}
 }
 
-// NewMap opens the map state called name, from E to V.
-func NewMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string) MapState[K, E, V] {
-	return MapState[K, E, V]{&k.key, changelog.NewTable[entryKey[K, E], V](k.log, name)}
+func (m MapState[K, E, V]) place(entry E) changelog.GroupKey[K, E] {
+	return changelog.GroupKey[K, E]{Group: *m.key, Entry: entry}
 }
 
 // Get returns a copy of an entry of the current key.
-func (m MapState[K, E, V]) Get(entry E) (value V, found bool) {
-	return m.table.Get(entryKey[K, E]{*m.key, entry})
-}
+func (m MapState[K, E, V]) Get(entry E) (value V, found bool) { return m.entries.get(m.place(entry)) }
 
 // Put stores an entry of the current key.
-func (m MapState[K, E, V]) Put(entry E, value V) { m.table.Put(entryKey[K, E]{*m.key, entry}, value) }
+func (m MapState[K, E, V]) Put(entry E, value V) { m.entries.put(m.place(entry), value) }
 
 // Delete removes an entry of the current key.
-func (m MapState[K, E, V]) Delete(entry E) { m.table.Delete(entryKey[K, E]{*m.key, entry}) }
+func (m MapState[K, E, V]) Delete(entry E) { m.entries.delete(m.place(entry)) }
+
+// An OrderedMap is a [MapState] whose entries can be read in order, as codec.Key sorts
+// them. It may be changed while it is read.
+type OrderedMap[K comparable, E, V any] struct {
+	MapState[K, E, V]
+	table changelog.GroupedTable[K, E, V]
+}
+
+// NewOrderedMap opens the ordered map state called name, from E to V. A TTL applies to
+// each entry.
+func NewOrderedMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) OrderedMap[K, E, V] {
+	table := changelog.NewGroupedTable[K, E, V](k.log, name)
+	return OrderedMap[K, E, V]{MapState[K, E, V]{&k.key, newExpiring(&k.keyedCore, name, table.Table, ttl)}, table}
+}
+
+// All yields the current key's entries in ascending order.
+func (m OrderedMap[K, E, V]) All() iter.Seq2[E, V] { return m.live(m.table.Ascend(*m.key, nil)) }
+
+// From yields the entries that are not below first, in ascending order.
+func (m OrderedMap[K, E, V]) From(first E) iter.Seq2[E, V] {
+	return m.live(m.table.Ascend(*m.key, &first))
+}
+
+// Backward yields the current key's entries in descending order.
+func (m OrderedMap[K, E, V]) Backward() iter.Seq2[E, V] { return m.live(m.table.Descend(*m.key, nil)) }
+
+// DownFrom yields the entries that are not above last, in descending order.
+func (m OrderedMap[K, E, V]) DownFrom(last E) iter.Seq2[E, V] {
+	return m.live(m.table.Descend(*m.key, &last))
+}
+
+// Clear removes all entries of the current key.
+func (m OrderedMap[K, E, V]) Clear() {
+	for entry := range m.table.Ascend(*m.key, nil) {
+		m.Delete(entry)
+	}
+}
+
+func (m OrderedMap[K, E, V]) live(entries iter.Seq2[E, V]) iter.Seq2[E, V] {
+	return func(yield func(E, V) bool) {
+		for entry, value := range entries {
+			if !m.entries.expired(m.place(entry)) && !yield(entry, value) {
+				return
+			}
+		}
+	}
+}
