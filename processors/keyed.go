@@ -10,11 +10,7 @@ import (
 // Keyed is a keyed processor's view of the key in hand: its state, timers and output.
 // Its methods are for handlers. Times are epoch milliseconds.
 type Keyed[K comparable, Out any] struct {
-	keyedCore[K]
 	out *topology.Emitter[K, Out]
-}
-
-type keyedCore[K comparable] struct {
 	log *changelog.Log
 	ctx *topology.Context // nil while the topology is built
 
@@ -27,7 +23,8 @@ type keyedCore[K comparable] struct {
 	timers     *schedule[K, struct{}]
 	wallTimers *schedule[K, int64]
 
-	// What setup has opened.
+	// What setup has opened. Only Process sees to these.
+	inProcess    bool
 	sweepers     []func() (done bool)
 	settings     []string
 	hasEventTTL  bool
@@ -119,14 +116,16 @@ func (s *SideOutput[K, V]) Stream() topology.Stream[K, V] { return s.output.Stre
 
 // A SideEmitter sends values to a [SideOutput], with the key, time and headers in hand.
 type SideEmitter[K comparable, V any] struct {
-	keyed *keyedCore[K]
-	out   *topology.Emitter[K, V]
+	ctx  *topology.Context
+	key  *K
+	meta *topology.Meta
+	out  *topology.Emitter[K, V]
 }
 
 // OpenSide opens a side output. The label says what it carries, in the plural: "refunds".
 func OpenSide[K comparable, V, Out any](k *Keyed[K, Out], side *SideOutput[K, V], label string) SideEmitter[K, V] {
-	if k.ctx != nil {
-		return SideEmitter[K, V]{&k.keyedCore, side.output.Open(k.ctx)}
+	if k.ctx != nil && k.supports("a side output") {
+		return SideEmitter[K, V]{k.ctx, &k.key, &k.meta, side.output.Open(k.ctx)}
 	}
 	k.declarations = append(k.declarations, func(o *topology.Operator) {
 		o.Require(side.Stream().Builder() == nil, "the side output for %s is in use; declare a variable for each, where the topology is built", label)
@@ -136,14 +135,23 @@ func OpenSide[K comparable, V, Out any](k *Keyed[K, Out], side *SideOutput[K, V]
 }
 
 // Emit sends a value.
-func (s SideEmitter[K, V]) Emit(value V) { s.out.Emit(s.keyed.key, value, &s.keyed.meta) }
+func (s SideEmitter[K, V]) Emit(value V) { s.out.Emit(*s.key, value, s.meta) }
 
 // EmitLate sends a value as too late for a window: it is counted, and gets [LateHeaders].
 func (s SideEmitter[K, V]) EmitLate(value V, window Window) {
-	emitLate(s.keyed.ctx, s.out, &topology.Record[K, V]{Key: s.keyed.key, Value: value, Meta: s.keyed.meta}, window, ReasonLate)
+	emitLate(s.ctx, s.out, &topology.Record[K, V]{Key: *s.key, Value: value, Meta: *s.meta}, window, ReasonLate)
 }
 
 // require, in setup, reports a mistake in the processor's declaration unless ok.
-func (k *keyedCore[K]) require(ok bool, format string, args ...any) {
+func (k *Keyed[K, Out]) require(ok bool, format string, args ...any) {
 	k.declarations = append(k.declarations, func(o *topology.Operator) { o.Require(ok, format, args...) })
+}
+
+// supports stops the service at its start if an operator other than Process, which lends its
+// functions only state and an output, is asked for more.
+func (k *Keyed[K, Out]) supports(feature string) bool {
+	if !k.inProcess && k.ctx != nil {
+		k.ctx.Fail(topology.Stop(errors.New(feature + " can be opened only in the setup of Process")))
+	}
+	return k.inProcess
 }

@@ -40,6 +40,7 @@ func Lookup[K comparable, V, R any](stream topology.Stream[K, V], name string, f
 			ctx: ctx, find: find, patience: patience.Milliseconds(), out: out.Open(ctx),
 			stored:    changelog.NewTable[uint64, topology.Record[K, V]](ctx.State(), "waiting"),
 			spanTable: changelog.NewTable[struct{}, lookupSpan](ctx.State(), "span"),
+			deadlines: changelog.NewTable[uint64, int64](ctx.State(), "deadlines"),
 			byKey:     map[K]*waitingKey[K, V]{}, watermark: topology.NoTime,
 		}
 		in.Open(ctx, l.store)
@@ -81,6 +82,8 @@ type lookupTask[K comparable, V, R any] struct {
 
 	stored    *changelog.Table[uint64, topology.Record[K, V]]
 	spanTable *changelog.Table[struct{}, lookupSpan]
+	// deadlines keeps giveUpAt by number, so that restarts cannot renew patience for ever.
+	deadlines *changelog.Table[uint64, int64]
 	loaded    bool
 	// Records are only stored as they come, which can be undone. Those numbered from
 	// indexed up to next have yet to enter the queues.
@@ -150,6 +153,7 @@ func (l *lookupTask[K, V, R]) index() {
 			l.byKey[w.key], l.fresh = w, append(l.fresh, w)
 		}
 		r := &waitingRecord[K, V]{Record: record, number: l.indexed, hold: l.watermark}
+		r.giveUpAt, _ = l.deadlines.Get(r.number)
 		w.records, l.oldestFirst = append(w.records, r), append(l.oldestFirst, r)
 		l.waiting++
 	}
@@ -220,6 +224,7 @@ func (l *lookupTask[K, V, R]) giveUp(w *waitingKey[K, V], askedAt int64) (expire
 	for _, r := range w.records[:w.asked] {
 		if r.giveUpAt == 0 {
 			r.giveUpAt = askedAt + l.patience
+			l.deadlines.Put(r.number, r.giveUpAt)
 		}
 		if r.giveUpAt <= askedAt {
 			expired++
@@ -236,6 +241,7 @@ func (l *lookupTask[K, V, R]) resolve(r *waitingRecord[K, V], joined Joined[V, R
 		return failure
 	})
 	l.stored.Delete(r.number)
+	l.deadlines.Delete(r.number)
 	r.done = true
 	l.waiting--
 }

@@ -50,7 +50,7 @@ func Process[K comparable, V, Out any](stream topology.Stream[K, V], name string
 func processAs[K comparable, V, Out any](stream topology.Stream[K, V], spec topology.Spec, setup func(*Keyed[K, Out]) Handlers[V]) topology.Stream[K, Out] {
 	var mistakes []error
 	var declared Handlers[V]
-	var trial Keyed[K, Out]
+	trial := Keyed[K, Out]{inProcess: true}
 	if setup != nil {
 		trial.log = changelog.NewLog(new(changelog.Journal), func(err error) { mistakes = append(mistakes, err) })
 		declared = setup(&trial)
@@ -74,7 +74,7 @@ func processAs[K comparable, V, Out any](stream topology.Stream[K, V], spec topo
 	}
 	o.OnOpen(func(ctx *topology.Context) {
 		p := &processTask[K, V, Out]{usesTime: spec.UsesTime}
-		p.log, p.ctx, p.out, p.watermark = ctx.State(), ctx, out.Open(ctx), topology.NoTime
+		p.Keyed = Keyed[K, Out]{log: ctx.State(), ctx: ctx, out: out.Open(ctx), watermark: topology.NoTime, inProcess: true}
 		p.handlers = setup(&p.Keyed)
 		if !spec.UsesTime && p.handlers.OnWallTimer == nil && len(p.sweepers) == 0 {
 			in.Open(ctx, p.handle)

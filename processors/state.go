@@ -15,7 +15,7 @@ type Value[K comparable, V any] struct {
 // NewValue opens the value state called name, with a TTL if one is given. Values take
 // codec.Binary's form, and are limited to changelog.MaxEntryBytes.
 func NewValue[V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) Value[K, V] {
-	return Value[K, V]{&k.key, newExpiring(&k.keyedCore, name, changelog.NewTable[K, V](k.log, name), ttl)}
+	return Value[K, V]{&k.key, newExpiring(k, name, changelog.NewTable[K, V](k.log, name), ttl)}
 }
 
 // Get returns a copy of the current key's value. Changes to it count only once it is Set.
@@ -37,7 +37,7 @@ type MapState[K comparable, E, V any] struct {
 // NewMap opens the map state called name, from E to V. A TTL applies to each entry.
 func NewMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) MapState[K, E, V] {
 	table := changelog.NewTable[changelog.GroupKey[K, E], V](k.log, name)
-	return MapState[K, E, V]{&k.key, newExpiring(&k.keyedCore, name, table, ttl)}
+	return MapState[K, E, V]{&k.key, newExpiring(k, name, table, ttl)}
 }
 
 func (m MapState[K, E, V]) place(entry E) changelog.GroupKey[K, E] {
@@ -64,7 +64,7 @@ type OrderedMap[K comparable, E, V any] struct {
 // each entry.
 func NewOrderedMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) OrderedMap[K, E, V] {
 	table := changelog.NewGroupedTable[K, E, V](k.log, name)
-	return OrderedMap[K, E, V]{MapState[K, E, V]{&k.key, newExpiring(&k.keyedCore, name, table.Table, ttl)}, table}
+	return OrderedMap[K, E, V]{MapState[K, E, V]{&k.key, newExpiring(k, name, table.Table, ttl)}, table}
 }
 
 // All yields the current key's entries in ascending order.

@@ -7,52 +7,45 @@ import (
 	"github.com/millrace-go/millrace/topology"
 )
 
-// RowPair is the rows that two tables have for one key. A side that has none is zero.
-type RowPair[L, R any] struct {
-	Left              L
-	Right             R
-	HasLeft, HasRight bool
-}
-
 // JoinTables has a row for each key that both tables have, and follows changes to either.
 // It keeps both tables as state, and repartitions those that are not partitioned yet.
 func JoinTables[K comparable, L, R any](left Table[K, L], right Table[K, R], name string) Table[K, Joined[L, R]] {
-	return asJoined(joinTables("JoinTables", left, right, name, func(l, r bool) bool { return l && r }))
+	return joinedRows(joinTables("JoinTables", left, right, name, func(l, r bool) bool { return l && r }))
 }
 
 // LeftJoinTables is [JoinTables] with a row for each key of the left table.
 func LeftJoinTables[K comparable, L, R any](left Table[K, L], right Table[K, R], name string) Table[K, Joined[L, R]] {
-	return asJoined(joinTables("LeftJoinTables", left, right, name, func(l, _ bool) bool { return l }))
+	return joinedRows(joinTables("LeftJoinTables", left, right, name, func(l, _ bool) bool { return l }))
 }
 
 // FullJoinTables is [JoinTables] with a row for each key of either table.
-func FullJoinTables[K comparable, L, R any](left Table[K, L], right Table[K, R], name string) Table[K, RowPair[L, R]] {
+func FullJoinTables[K comparable, L, R any](left Table[K, L], right Table[K, R], name string) Table[K, Paired[L, R]] {
 	return joinTables("FullJoinTables", left, right, name, func(l, r bool) bool { return l || r })
 }
 
-func asJoined[K comparable, L, R any](pairs Table[K, RowPair[L, R]]) Table[K, Joined[L, R]] {
-	return MapTable(pairs, func(_ K, p RowPair[L, R]) Joined[L, R] { return Joined[L, R]{p.Left, p.Right, p.HasRight} })
+func joinedRows[K comparable, L, R any](pairs Table[K, Paired[L, R]]) Table[K, Joined[L, R]] {
+	return MapTable(pairs, func(_ K, p Paired[L, R]) Joined[L, R] { return asJoined(p) })
 }
 
-func joinTables[K comparable, L, R any](kind string, left Table[K, L], right Table[K, R], name string, shows func(hasLeft, hasRight bool) bool) Table[K, RowPair[L, R]] {
+func joinTables[K comparable, L, R any](kind string, left Table[K, L], right Table[K, R], name string, shows func(hasLeft, hasRight bool) bool) Table[K, Paired[L, R]] {
 	lefts, rights := left.changes.Partitioned(name+"-left"), right.changes.Partitioned(name+"-right")
 	o := topology.NewOperator(lefts.Builder(), topology.Spec{Kind: kind, Name: name, Stateful: true, KeepsKeys: true})
 	o.Check(errors.Join(changelog.Check[K, L](), changelog.Check[K, R]()))
 	leftIn, rightIn := topology.AddInput(o, lefts), topology.AddInput(o, rights)
-	out := topology.AddOutput[K, Change[RowPair[L, R]]](o, "results")
+	out := topology.AddOutput[K, Change[Paired[L, R]]](o, "results")
 	o.OnOpen(func(ctx *topology.Context) {
 		leftRows, rightRows := changelog.NewTable[K, L](ctx.State(), "left"), changelog.NewTable[K, R](ctx.State(), "right")
 		emitter := out.Open(ctx)
 		// emit needs to know whether the result was there before only if it is not now.
-		emit := func(key K, p RowPair[L, R], showed bool, meta *topology.Meta) {
+		emit := func(key K, p Paired[L, R], showed bool, meta *topology.Meta) {
 			if shows(p.HasLeft, p.HasRight) {
-				emitter.Emit(key, Change[RowPair[L, R]]{Value: p}, meta)
+				emitter.Emit(key, Change[Paired[L, R]]{Value: p}, meta)
 			} else if showed {
-				emitter.Emit(key, Change[RowPair[L, R]]{Deleted: true}, meta)
+				emitter.Emit(key, Change[Paired[L, R]]{Deleted: true}, meta)
 			}
 		}
 		leftIn.Open(ctx, func(r *topology.Record[K, Change[L]]) error {
-			var p RowPair[L, R]
+			var p Paired[L, R]
 			if p.Left, p.HasLeft = r.Value.row(); changeRow(leftRows, r.Key, r.Value) {
 				p.Right, p.HasRight = rightRows.Get(r.Key)
 				emit(r.Key, p, shows(r.Value.Deleted, p.HasRight), &r.Meta)
@@ -60,7 +53,7 @@ func joinTables[K comparable, L, R any](kind string, left Table[K, L], right Tab
 			return nil
 		})
 		rightIn.Open(ctx, func(r *topology.Record[K, Change[R]]) error {
-			var p RowPair[L, R]
+			var p Paired[L, R]
 			if p.Right, p.HasRight = r.Value.row(); changeRow(rightRows, r.Key, r.Value) {
 				p.Left, p.HasLeft = leftRows.Get(r.Key)
 				emit(r.Key, p, shows(p.HasLeft, r.Value.Deleted), &r.Meta)

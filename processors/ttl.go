@@ -36,9 +36,9 @@ type expiring[K, V any] struct {
 	now    func() int64
 }
 
-func newExpiring[P comparable, K, V any](k *keyedCore[P], name string, table *changelog.Table[K, V], ttls []TTL) *expiring[K, V] {
+func newExpiring[P comparable, Out, K, V any](k *Keyed[P, Out], name string, table *changelog.Table[K, V], ttls []TTL) *expiring[K, V] {
 	e := &expiring[K, V]{table: table}
-	if len(ttls) == 0 {
+	if len(ttls) == 0 || !k.supports("state with a TTL") {
 		return e
 	}
 	ttl := ttls[0]
