@@ -1,6 +1,7 @@
 package cdc
 
 import (
+	"cmp"
 	"context"
 	"sync"
 )
@@ -13,6 +14,8 @@ type Mirror[K comparable, T any] struct {
 	mu      sync.Mutex
 	decoder *Decoder[T]
 	rows    map[K]T
+	// database is the first that was seen. [Read] refuses the rows of a second.
+	database string
 }
 
 // NewMirror returns an empty mirror of table.
@@ -30,6 +33,11 @@ func (m *Mirror[K, T]) Apply(key, value []byte) {
 		var deleted T
 		if ours, err := m.decoder.DecodeKey(key, &deleted); ours && err == nil {
 			delete(m.rows, m.keyOf(deleted))
+		}
+	}
+	if database := m.decoder.Database(); len(rows) > 0 && database != "" {
+		if m.database = cmp.Or(m.database, database); database != m.database {
+			return
 		}
 	}
 	for _, row := range rows {

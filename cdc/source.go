@@ -18,7 +18,8 @@ import (
 //
 // Bare rows and snapshot rows come without their earlier values, so they are remembered by
 // key, in state called name. The next change to such a row gets Before from there, and the
-// tombstone of a bare row becomes a delete.
+// tombstone of a bare row becomes a delete, as often as it is sent. That of a row which was
+// never seen is a delete marked KeyOnly.
 func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topology.Stream[struct{}, Change[T]] {
 	messages := topology.ReadBytes(b, topic)
 	o := topology.NewOperator(b, topology.Spec{
@@ -41,15 +42,23 @@ func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topolo
 			notesTable: changelog.NewTable[struct{}, partitionNotes](ctx.State(), "notes"),
 		}
 		in.Open(ctx, s.handle)
-		ctx.OnAdvance(s.load)
+		ctx.OnAdvance(func(topology.Progress) topology.Standing {
+			s.load()
+			return topology.Standing{Reached: topology.NoTime, Hold: topology.Never}
+		})
 		ctx.OnFlush(s.save)
 	})
 	return out.Stream()
 }
 
+// A remembered row is the last version of one whose next change may not bring it along.
 type remembered[T any] struct {
 	Row  T
 	Bare bool
+	// A bare row outlives its delete, which a capture tool that starts again may repeat.
+	// Deleted says that it has had one, and Announced that this came as a row: its tombstone
+	// is then no second change.
+	Deleted, Announced bool
 }
 
 // partitionNotes is what a partition has shown about itself.
@@ -71,25 +80,26 @@ type source[T any] struct {
 	// database is the first that any partition of this instance saw.
 	database *atomic.Pointer[string]
 
-	notes      partitionNotes
-	notesTable *changelog.Table[struct{}, partitionNotes]
-	loaded     bool
+	notes, saved partitionNotes
+	notesTable   *changelog.Table[struct{}, partitionNotes]
+	loaded       bool
 }
 
-func (s *source[T]) load(topology.Progress) topology.Standing {
-	if !s.loaded {
-		s.notes, _ = s.notesTable.Get(struct{}{})
-		s.loaded = true
-		if err := s.checkDatabase(s.notes.Database); err != nil {
-			s.ctx.Fail(err)
-		}
+func (s *source[T]) load() {
+	if s.loaded {
+		return
 	}
-	return topology.Standing{Reached: topology.NoTime, Hold: topology.Never}
+	s.notes, _ = s.notesTable.Get(struct{}{})
+	s.saved, s.loaded = s.notes, true
+	if err := s.checkDatabase(s.notes.Database); err != nil {
+		s.ctx.Fail(topology.Stop(err))
+	}
 }
 
 func (s *source[T]) save() {
-	if s.notes != (partitionNotes{}) {
+	if s.notes != s.saved {
 		s.notesTable.Put(struct{}{}, s.notes)
+		s.saved = s.notes
 	}
 }
 
@@ -108,6 +118,7 @@ func (s *source[T]) checkDatabase(name string) error {
 }
 
 func (s *source[T]) handle(message *topology.Record[[]byte, []byte]) error {
+	s.load()
 	rows, err := s.decoder.Decode(message.Value)
 	switch {
 	case errors.Is(err, ErrLostChanges):
@@ -147,43 +158,49 @@ func (s *source[T]) keyOf(row *T) string {
 // change may need it.
 func (s *source[T]) remember(row *Row[T]) {
 	change := &row.Change
-	keep := (row.Bare || row.Snapshot) && change.Op != Delete
+	deleted := change.Op == Delete
+	keep := row.Bare || row.Snapshot && !deleted
 	if s.notes.Remembers = s.notes.Remembers || keep; !s.notes.Remembers {
 		return
 	}
 	key := s.keyOf(&change.Row)
-	switch last, found := s.rows.Get(key); {
+	last, found := s.rows.Get(key)
+	switch {
 	case !found:
-	case change.Op == Delete && row.Bare:
-		change.Row = last.Row // the producer may have sent no more than the key
-	case change.Op != Delete && !change.HasBefore:
+	case deleted && row.Bare:
+		change.Row = last.Row // the producer may have blanked all but the key
+	case !deleted && !last.Deleted && !change.HasBefore:
 		change.Before, change.HasBefore = last.Row, true
 	}
 	if keep {
-		s.rows.Put(key, remembered[T]{change.Row, row.Bare})
-	} else {
+		s.rows.Put(key, remembered[T]{Row: change.Row, Bare: row.Bare, Deleted: deleted, Announced: deleted})
+	} else if found {
 		s.rows.Delete(key)
 	}
 }
 
 func (s *source[T]) tombstone(message *topology.Record[[]byte, []byte]) error {
-	change := Change[T]{Op: Delete, KeyOnly: true}
-	ours, err := s.decoder.DecodeKey(message.Key, &change.Row)
+	var keyed T
+	ours, err := s.decoder.DecodeKey(message.Key, &keyed)
 	if err != nil && !s.notes.Enveloped {
 		return err
 	}
-	if ours && err == nil {
-		key := s.keyOf(&change.Row)
-		if last, _ := s.rows.Get(key); last.Bare {
-			change.Row, change.KeyOnly = last.Row, false
-			s.rows.Delete(key)
-		}
+	if !ours {
+		s.ctx.CountSkipped()
+		return nil
 	}
-	if !ours || change.KeyOnly && s.notes.Enveloped {
+	key := s.keyOf(&keyed)
+	last, _ := s.rows.Get(key)
+	if last.Announced || !last.Bare && s.notes.Enveloped {
 		s.ctx.CountSkipped()
 		return nil
 	}
 	s.ctx.AttemptRow(nil, func() error {
+		change := Change[T]{Op: Delete, Row: keyed, KeyOnly: true}
+		if last.Bare {
+			change.Row, change.KeyOnly, last.Deleted = last.Row, false, true
+			s.rows.Put(key, last)
+		}
 		s.out.Emit(struct{}{}, change, &message.Meta)
 		return nil
 	})

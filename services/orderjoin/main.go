@@ -38,6 +38,9 @@ type flags struct {
 // A row can reach a replica, or become visible, a little after its change event.
 const lookupPatience = 5 * time.Second
 
+// maxScale is the greatest scale of a DECIMAL, which is MariaDB's.
+const maxScale = 38
+
 func build(b *topology.Builder, f *flags, env *service.Env) error {
 	s := shop{
 		orders: table[order](f, f.OrderTable), lines: table[line](f, f.DetailTable),
@@ -48,21 +51,24 @@ func build(b *topology.Builder, f *flags, env *service.Env) error {
 		return errors.New("run needs --mysql DSN, to look up the orders of late lines")
 	case env.Command == service.Run && len(s.paid) == 0:
 		return errors.New("run needs --paid-status, the statuses that count as revenue, as in --paid-status 1,2")
+	case f.DecimalScale != nil && (*f.DecimalScale < 0 || *f.DecimalScale > maxScale):
+		return fmt.Errorf("--decimal-scale is %d; want the S of the columns' DECIMAL(P,S), 0 to %d", *f.DecimalScale, maxScale)
 	case len(s.paid) == 0:
 		s.paid = paidStatuses{1}
 	}
 	if err := s.mapColumns(f.Column); err != nil {
 		return err
 	}
-	connect := func() error { return s.useMySQL(f.MySQL, env) }
+	var err error
 	if f.MySQL == "" || env.Command == service.Describe {
-		connect = func() error { return s.useMirror(env) }
+		err = s.useMirror(env)
+	} else {
+		err = s.useMySQL(f.MySQL, env)
 	}
-	if err := connect(); err != nil {
-		return err
+	if err == nil {
+		s.declare(b)
 	}
-	s.declare(b)
-	return nil
+	return err
 }
 
 func table[T any](f *flags, name string) cdc.Table[T] {
