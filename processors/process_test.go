@@ -36,8 +36,9 @@ func (r timedInt) turn() int64 { return max(r.at, r.watermark) }
 func sendTimed(t *rapid.T, c *topologytest.Cluster, topic intTopic, options topologytest.Options, delay, disorder int64) []timedInt {
 	var records []timedInt
 	now, watermarks := int64(1000), slices.Repeat([]int64{topology.NoTime}, options.InputPartitions[topic.Name()])
+	pace := rapid.SampledFrom([]int64{150, 20, 1}).Draw(t, "pace") // the least gives many ties
 	for range rapid.IntRange(0, 80).Draw(t, "records") {
-		now += rapid.Int64Range(0, 150).Draw(t, "step")
+		now += rapid.Int64Range(0, pace).Draw(t, "step")
 		r := timedInt{key: rapid.Int64Range(0, 3).Draw(t, "key"), at: now - rapid.Int64Range(0, disorder).Draw(t, "behind")}
 		r.partition = rapid.IntRange(0, len(watermarks)-1).Draw(t, "partition")
 		r.watermark = watermarks[r.partition]
@@ -155,7 +156,7 @@ func TestEventTimeTTLAndDeduplicateEqualABatchCalculation(t *testing.T) {
 		for operator, table := range map[string]string{"firsts": "seen", "runs": "run"} {
 			sizes := c.StateSizes(operator)
 			delete(sizes, ".clock")
-			expectDeepEqual(t, "state", sizes, map[string]int{table: 1, table + ".leases": 1, table + ".expiry": 1})
+			expectDeepEqual(t, "state", sizes, map[string]int{table + ".ttl": 1, table + ".expiry": 1})
 		}
 	})
 }
@@ -199,9 +200,10 @@ func TestOrderedMapEqualsASortedMap(t *testing.T) {
 	// Keys whose encodings end in 0xFF, and their neighbours, test the bounds of a range.
 	keys := rapid.SampledFrom([]int64{-1, 0, 255, 256, 1<<63 - 1})
 	rapid.Check(t, func(t *rapid.T) {
+		ttl := rapid.SliceOfN(rapid.Just(processors.WallClockTTL(time.Hour)), 0, 1).Draw(t, "ttl")
 		c := topologytest.New(t, func(b *topology.Builder) {
 			processors.Process(topology.Read(b, intsA), "op", func(k *textKeyed) intHandlers {
-				m := processors.NewOrderedMap[int64, int64](k, "m", processors.WallClockTTL(time.Hour))
+				m := processors.NewOrderedMap[int64, int64](k, "m", ttl...)
 				list := func(entries func(func(int64, int64) bool)) (listed []int64) {
 					for entry := range entries {
 						listed = append(listed, entry)
@@ -318,7 +320,8 @@ func TestMistakesInKeyedProcessorsAndTablesAreReportedAtBuild(t *testing.T) {
 		values, table := topology.Read(b, intsA), processors.ReadTable(b, intsB)
 		var side processors.SideOutput[int64, int64]
 		processors.Process(values, "p", func(k *textKeyed) intHandlers {
-			processors.NewValue[func()](k, "code", processors.WallClockTTL(0))
+			processors.NewValue[func()](k, "code")
+			processors.NewValue[int](k, "count", processors.WallClockTTL(0))
 			processors.OpenSide(k, &side, "refunds")
 			return intHandlers{DrainUntil: endOfSecond}
 		}).Discard()
@@ -327,7 +330,7 @@ func TestMistakesInKeyedProcessorsAndTablesAreReportedAtBuild(t *testing.T) {
 		processors.Regroup[int64, int64, int64, int64](table, "r", nil, nil, nil).To(intsOut)
 	})
 	for _, want := range []string{
-		`"p": setup must return an OnRecord`, `"p": DrainUntil has no effect`, `"p": state "code"`, `TTL of state "code" is 0s`, `its refunds go nowhere`,
+		`"p": setup must return an OnRecord`, `"p": DrainUntil has no effect`, `"p": state "code"`, `TTL of state "count" is 0s`, `its refunds go nowhere`,
 		`"d": the function is nil`, `"d": needs event time`, `"j": history is -1s`, `"j": its late records go nowhere`, `"r": add or subtract is nil`,
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -15,7 +15,7 @@ type Value[K comparable, V any] struct {
 // NewValue opens the value state called name, with a TTL if one is given. Values take
 // codec.Binary's form, and are limited to changelog.MaxEntryBytes.
 func NewValue[V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) Value[K, V] {
-	return Value[K, V]{&k.key, newExpiring(k, name, changelog.NewTable[K, V](k.log, name), ttl)}
+	return Value[K, V]{&k.key, newExpiring[K, V](k, name, ttl)}
 }
 
 // Get returns a copy of the current key's value. Changes to it count only once it is Set.
@@ -36,8 +36,7 @@ type MapState[K comparable, E, V any] struct {
 
 // NewMap opens the map state called name, from E to V. A TTL applies to each entry.
 func NewMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) MapState[K, E, V] {
-	table := changelog.NewTable[changelog.GroupKey[K, E], V](k.log, name)
-	return MapState[K, E, V]{&k.key, newExpiring(k, name, table, ttl)}
+	return MapState[K, E, V]{&k.key, newExpiring[changelog.GroupKey[K, E], V](k, name, ttl)}
 }
 
 func (m MapState[K, E, V]) place(entry E) changelog.GroupKey[K, E] {
@@ -57,43 +56,66 @@ func (m MapState[K, E, V]) Delete(entry E) { m.entries.delete(m.place(entry)) }
 // them. It may be changed while it is read.
 type OrderedMap[K comparable, E, V any] struct {
 	MapState[K, E, V]
-	table changelog.GroupedTable[K, E, V]
+	// One of these is open, as in the MapState.
+	plain  changelog.GroupedTable[K, E, V]
+	leases changelog.GroupedTable[K, E, leased[V]]
 }
 
 // NewOrderedMap opens the ordered map state called name, from E to V. A TTL applies to
 // each entry.
 func NewOrderedMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) OrderedMap[K, E, V] {
-	table := changelog.NewGroupedTable[K, E, V](k.log, name)
-	return OrderedMap[K, E, V]{MapState[K, E, V]{&k.key, newExpiring(k, name, table.Table, ttl)}, table}
+	var m OrderedMap[K, E, V]
+	if m.key = &k.key; len(ttl) == 0 {
+		m.plain = changelog.NewGroupedTable[K, E, V](k.log, name)
+		m.entries = &expiring[changelog.GroupKey[K, E], V]{plain: m.plain.Table}
+	} else {
+		m.leases = changelog.NewGroupedTable[K, E, leased[V]](k.log, leasedName(name))
+		m.entries = newLeases(k, name, m.leases.Table, ttl)
+	}
+	return m
 }
 
 // All yields the current key's entries in ascending order.
-func (m OrderedMap[K, E, V]) All() iter.Seq2[E, V] { return m.live(m.table.Ascend(*m.key, nil)) }
+func (m OrderedMap[K, E, V]) All() iter.Seq2[E, V] { return m.ascend(nil) }
 
 // From yields the entries that are not below first, in ascending order.
 func (m OrderedMap[K, E, V]) From(first E) iter.Seq2[E, V] {
-	return m.live(m.table.Ascend(*m.key, &first))
+	return m.ascend(&first)
 }
 
 // Backward yields the current key's entries in descending order.
-func (m OrderedMap[K, E, V]) Backward() iter.Seq2[E, V] { return m.live(m.table.Descend(*m.key, nil)) }
+func (m OrderedMap[K, E, V]) Backward() iter.Seq2[E, V] { return m.descend(nil) }
 
 // DownFrom yields the entries that are not above last, in descending order.
 func (m OrderedMap[K, E, V]) DownFrom(last E) iter.Seq2[E, V] {
-	return m.live(m.table.Descend(*m.key, &last))
+	return m.descend(&last)
 }
 
 // Clear removes all entries of the current key.
 func (m OrderedMap[K, E, V]) Clear() {
-	for entry := range m.table.Ascend(*m.key, nil) {
+	for entry := range m.All() {
 		m.Delete(entry)
 	}
 }
 
-func (m OrderedMap[K, E, V]) live(entries iter.Seq2[E, V]) iter.Seq2[E, V] {
+func (m OrderedMap[K, E, V]) ascend(first *E) iter.Seq2[E, V] {
+	if m.entries.plain != nil {
+		return m.plain.Ascend(*m.key, first)
+	}
+	return m.unexpired(m.leases.Ascend(*m.key, first))
+}
+
+func (m OrderedMap[K, E, V]) descend(last *E) iter.Seq2[E, V] {
+	if m.entries.plain != nil {
+		return m.plain.Descend(*m.key, last)
+	}
+	return m.unexpired(m.leases.Descend(*m.key, last))
+}
+
+func (m OrderedMap[K, E, V]) unexpired(entries iter.Seq2[E, leased[V]]) iter.Seq2[E, V] {
 	return func(yield func(E, V) bool) {
-		for entry, value := range entries {
-			if !m.entries.expired(m.place(entry)) && !yield(entry, value) {
+		for entry, held := range entries {
+			if held.Expires > m.entries.now() && !yield(entry, held.Value) {
 				return
 			}
 		}

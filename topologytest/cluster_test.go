@@ -94,7 +94,7 @@ func TestClockMovesOnlyWhenAdvanced(t *testing.T) {
 
 func TestMisuseFailsTheTestWithTheRemedy(t *testing.T) {
 	for want, misuse := range map[string]func(*topologytest.Cluster){
-		`those that do are ["balance"]`: func(c *topologytest.Cluster) { c.StateSizes("balanse") },
+		`those that do are ["balance"]`: func(c *topologytest.Cluster) { c.StateSizes("nobody") },
 		"does not fit its Go type":      func(c *topologytest.Cluster) { topologytest.State[string, string](c, "balance", "totals") },
 		"Options.InputPartitions":       func(c *topologytest.Cluster) { topologytest.SendTo(c, payments, 1, "k", 1) },
 		"go nowhere": func(*topologytest.Cluster) {
