@@ -342,5 +342,6 @@ func (d *Decoder[T]) lost(verb string, database, table []byte) error {
 	if verb == "TRUNCATE" {
 		return fmt.Errorf("table %s was truncated: %w", d.plan.name, ErrLostChanges)
 	}
-	return fmt.Errorf("table %s: %s without rows: %w; MySQL needs binlog_format=ROW", d.plan.name, verb, ErrLostChanges)
+	// The clone keeps verb off the heap for other tables' statements.
+	return fmt.Errorf("table %s: %s without rows: %w; MySQL needs binlog_format=ROW", d.plan.name, strings.Clone(verb), ErrLostChanges)
 }

@@ -198,7 +198,10 @@ func (p *plan) typesOf(s *schema, form form) ([]columnType, error) {
 		s.err = fmt.Errorf("table %s: unreadable schema: %w", p.name, s.err)
 	}
 	for i := range s.types {
-		s.types[i].class = cmp.Or(s.types[i].class, p.fields[i].declared.class)
+		t, declared := &s.types[i], p.fields[i].declared
+		if t.class = cmp.Or(t.class, declared.class); t.class == declared.class && t.labels == nil {
+			t.labels = declared.labels
+		}
 	}
 	return s.types, s.err
 }

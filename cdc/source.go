@@ -23,7 +23,7 @@ import (
 func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topology.Stream[struct{}, Change[T]] {
 	messages := topology.ReadBytes(b, topic)
 	o := topology.NewOperator(b, topology.Spec{
-		Kind: "Changes", Name: name, Stateful: true, Settings: []string{topology.Setting("table", table.Name)},
+		Kind: "Changes", Name: name, Stateful: true,
 	})
 	_, err := NewDecoder(table)
 	o.Check(errors.Join(err, changelog.Check[string, remembered[T]]()))

@@ -91,7 +91,7 @@ func (p *plan) set(f *field, v value, row unsafe.Pointer) (err error) {
 		target := reflect.New(f.base).UnsafePointer()
 		*(*unsafe.Pointer)(at), at = target, target
 	}
-	if v.labels != nil && v.form == canalForm {
+	if v.form == canalForm && (v.class == enumClass || v.class == setClass) && v.labels != nil {
 		v.text = v.label()
 	}
 	switch f.kind {

@@ -41,7 +41,7 @@ func (v *value) dateTime(c *clock) (DateTime, error) {
 	case wallClass, dateClass:
 		zoned = false // the Z of Debezium's isostring mode means nothing
 	case instantClass:
-		zoned = zoned || v.form != canalForm
+		zoned = zoned || v.form == maxwellForm || v.form == sqlForm || v.kind == literalCell
 	default:
 	}
 	if zoned {
