@@ -1,7 +1,9 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -21,8 +24,8 @@ type Demo struct {
 	ctx context.Context
 	box *sandbox
 
-	mu      sync.Mutex
-	formats map[string]func(*kgo.Record) string
+	mu    sync.Mutex
+	views []*view
 }
 
 // Send writes a record to an input.
@@ -53,17 +56,47 @@ func (d *Demo) Say(text string) {
 // Show has a topic's records printed as format words them, and not as they are written. An
 // empty line is not printed.
 func Show[K, V any](d *Demo, topic topology.Topic[K, V], format func(K, V) string) {
+	ShowLatest(d, topic, 0, format)
+}
+
+// ShowLatest is [Show] for running totals, which change too often to read. format sees every
+// record, but only its latest line is printed: at most once an interval, and at the end.
+func ShowLatest[K, V any](d *Demo, topic topology.Topic[K, V], interval time.Duration, format func(K, V) string) {
 	keyCodec, valueCodec := topic.Codecs()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.formats[d.box.plan.Topic(topic.Name())] = func(r *kgo.Record) string {
+	v := d.viewOf(d.box.plan.Topic(topic.Name()))
+	v.interval, v.printedAt = interval, time.Now()
+	v.format = func(r *kgo.Record) string {
 		var key K
 		var value V
-		if keyCodec.Decode(r.Key, &key) != nil || valueCodec.Decode(r.Value, &value) != nil {
+		if !decodes(keyCodec, r.Key, &key) || !decodes(valueCodec, r.Value, &value) {
 			return plainLine(r)
 		}
 		return format(key, value)
 	}
+}
+
+func decodes[T any](with codec.Codec[T], data []byte, value *T) bool {
+	err := with.Decode(data, value)
+	return err == nil || errors.Is(err, codec.ErrNull)
+}
+
+// A view is how one topic is shown.
+type view struct {
+	topic     string
+	format    func(*kgo.Record) string
+	interval  time.Duration
+	unprinted string
+	printedAt time.Time
+}
+
+func (d *Demo) viewOf(topic string) *view {
+	i := slices.IndexFunc(d.views, func(v *view) bool { return v.topic == topic })
+	if i < 0 {
+		i, d.views = len(d.views), append(d.views, &view{topic: topic, format: plainLine})
+	}
+	return d.views[i]
 }
 
 func plainLine(r *kgo.Record) string { return fmt.Sprintf("%s  %s  %s", r.Topic, r.Key, r.Value) }
@@ -72,17 +105,39 @@ func (d *Demo) show(records []*kgo.Record) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, r := range records {
-		format := d.formats[r.Topic]
-		if format == nil {
-			format = plainLine
+		v := d.viewOf(r.Topic)
+		if v.unprinted = cmp.Or(v.format(r), v.unprinted); v.interval == 0 {
+			if err := d.print(v); err != nil {
+				return err
+			}
 		}
-		if line := format(r); line != "" {
-			if _, err := fmt.Fprintln(d.box.env.stdout, printable(line)); err != nil {
+	}
+	return d.printViews(func(v *view) bool { return time.Since(v.printedAt) >= v.interval })
+}
+
+func (d *Demo) finish() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.printViews(func(*view) bool { return true })
+}
+
+func (d *Demo) printViews(due func(*view) bool) error {
+	for _, v := range d.views {
+		if due(v) {
+			if err := d.print(v); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (d *Demo) print(v *view) (err error) {
+	if v.unprinted != "" {
+		_, err = fmt.Fprintln(d.box.env.stdout, printable(v.unprinted))
+		v.unprinted, v.printedAt = "", time.Now()
+	}
+	return err
 }
 
 func (c *demoCommand) run(built *topology.Topology, env *Env, generate func(*Demo)) error {
@@ -97,7 +152,7 @@ func (c *demoCommand) run(built *topology.Topology, env *Env, generate func(*Dem
 	if err != nil {
 		return err
 	}
-	demo := &Demo{box: box, formats: map[string]func(*kgo.Record) string{}}
+	demo := &Demo{box: box}
 	return box.run(func(ctx context.Context) error {
 		if c.For > 0 {
 			var cancel context.CancelFunc
@@ -107,5 +162,5 @@ func (c *demoCommand) run(built *topology.Topology, env *Env, generate func(*Dem
 		demo.ctx = ctx
 		generate(demo)
 		return nil
-	}, demo.show)
+	}, demo.show, demo.finish)
 }

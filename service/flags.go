@@ -23,7 +23,7 @@ type commonFlags struct {
 	Partitions     *int              `placeholder:"N" help:"Partitions of the topics that the service creates, fixed at first start (default 8)."`
 	IdleTimeout    time.Duration     `default:"10s" help:"How long a silent partition holds event time back."`
 	MaxDeadLetters int               `default:"1000" help:"Stop, uncommitted, after this many dead letters in a row."`
-	LogLevel       string            `enum:",debug,info,warn,error" default:"" placeholder:"LEVEL" help:"debug, info, warn or error (default info for run, else warn)."`
+	LogLevel       *string           `enum:"debug,info,warn,error" placeholder:"LEVEL" help:"debug, info, warn or error (default info for run, else warn)."`
 }
 
 // Validate refuses the zeros that the driver would take for its defaults.
@@ -50,9 +50,11 @@ func (e *Env) config() driver.Config {
 
 // logger writes lines for a person on a terminal, and JSON anywhere else.
 func (f *commonFlags) logger(env *Env) *zap.Logger {
-	level, _ := zapcore.ParseLevel(f.LogLevel) // kong has checked it, and empty is info
-	if f.LogLevel == "" && env.Command != Run {
-		level = zapcore.WarnLevel
+	level := zapcore.WarnLevel
+	if f.LogLevel != nil {
+		level, _ = zapcore.ParseLevel(*f.LogLevel) // kong has checked it
+	} else if env.Command == Run {
+		level = zapcore.InfoLevel
 	}
 	config := zap.NewProductionEncoderConfig()
 	config.EncodeTime, config.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder

@@ -79,7 +79,7 @@ func (c *localCommand) run(built *topology.Topology, env *Env) error {
 			return err
 		}
 	}
-	return box.run(feed, newPrinter(env.stdout))
+	return box.run(feed, newPrinter(env.stdout), func() error { return nil })
 }
 
 func (f inputFile) load(ctx context.Context, box *sandbox) error {

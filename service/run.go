@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -20,6 +21,14 @@ type runCommand struct {
 	StateDir       string        `placeholder:"DIR" help:"This instance's own directory (default: in the user's cache directory)."`
 	SessionTimeout time.Duration `default:"10s" help:"How long a dead instance keeps its tasks."`
 	Standbys       int           `placeholder:"N" help:"Keep N warm copies of each task's state on other instances."`
+}
+
+// Validate refuses the zero that the driver would take for its default.
+func (c *runCommand) Validate() error {
+	if c.SessionTimeout == 0 {
+		return errors.New("--session-timeout is 0s; want at least 1s")
+	}
+	return nil
 }
 
 func (c *runCommand) run(built *topology.Topology, env *Env) error {

@@ -55,8 +55,8 @@ func (s *sandbox) send(topic string, partition int, key, value []byte) {
 }
 
 // run runs the engine for as long as feed, which may be nil, keeps sending, and then drains it.
-// Every committed record of a public topic goes to show.
-func (s *sandbox) run(feed func(context.Context) error, show func([]*kgo.Record) error) error {
+// Every committed record of a public topic goes to show, and finish follows the last.
+func (s *sandbox) run(feed func(context.Context) error, show func([]*kgo.Record) error, finish func() error) error {
 	defer s.broker.Close()
 	var outputs []string
 	for _, topic := range s.plan.Topics {
@@ -74,7 +74,7 @@ func (s *sandbox) run(feed func(context.Context) error, show func([]*kgo.Record)
 	}()
 	err := s.process(ctx, feed)
 	close(finished)
-	err = errors.Join(err, <-shown)
+	err = errors.Join(err, <-shown, finish())
 	_, _ = fmt.Fprintf(s.env.stderr, "%s: %s\n", s.built.Name(), summary(s.counts))
 	return err
 }

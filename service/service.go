@@ -86,7 +86,7 @@ func (s Service[Flags]) Run(ctx context.Context, args []string, stdin io.Reader,
 		return 0
 	}
 	if err != nil {
-		return report(exitUsage, fmt.Errorf("%w; see %s --help", err, s.Name))
+		return report(exitUsage, fmt.Errorf("%w (see %s --help)", err, s.Name))
 	}
 
 	env := &Env{Context: ctx, Command: Command(parsed.Selected().Name), stdin: stdin, stdout: stdout, stderr: stderr, common: &cli.Common}

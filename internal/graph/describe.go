@@ -12,34 +12,57 @@ func (p *Plan) Text() string {
 	var out strings.Builder
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	row := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) }
-	row("Topology %s", p.App)
+	row("Topology %s. An operator reads the one above it, unless it says otherwise.", p.App)
 	for _, stage := range p.Stages {
 		row("\nStage %d", stage.Index)
 		for _, n := range stage.Nodes {
-			var from []string
-			if topic, ok := p.inputOf(n); ok {
-				from = append(from, topic)
-			}
-			for _, port := range n.Inputs {
-				from = append(from, fmt.Sprint(p.number(port.Node))+port.suffix())
-			}
-			details := slices.Concat(n.Settings, p.outputsOf(n))
-			row("  %d\t%s\t<- %s\t%s", p.number(n), n.title(), strings.Join(from, ", "), strings.Join(details, " "))
+			row("  %2d\t%s\t%s", p.number(n), n.title(), strings.Join(p.details(n), "; "))
 		}
 	}
-	row("\nTopics")
-	for _, topic := range p.Topics {
-		if topic.Compacted {
-			topic.Role += ", compacted"
+	listTopics := func(heading string, internal bool) {
+		row("\n%s", heading)
+		for _, topic := range p.Topics {
+			if topic.Role.Internal() != internal {
+				continue
+			}
+			if topic.Compacted {
+				topic.Role += ", compacted"
+			}
+			row("  %s\t%s", topic.Name, topic.Role)
 		}
-		row("  %s\t%s", topic.Name, topic.Role)
 	}
+	listTopics("Topics", false)
+	listTopics("Internal topics", true)
 	_ = table.Flush() // a strings.Builder does not fail
 	lines := strings.Split(out.String(), "\n")
 	for i := range lines {
 		lines[i] = strings.TrimRight(lines[i], " ")
 	}
 	return strings.Join(lines, "\n")
+}
+
+// details says where a node's records come from and go to, and how it is set.
+func (p *Plan) details(n *Node) (details []string) {
+	var from []string
+	if topic, ok := p.inputOf(n); ok {
+		from = append(from, topic)
+	}
+	for _, port := range n.Inputs {
+		from = append(from, fmt.Sprint(p.number(port.Node))+port.suffix())
+	}
+	if above := len(n.Inputs) == 1 && from[0] == fmt.Sprint(p.number(n)-1); !above && len(from) > 0 {
+		details = append(details, "from "+strings.Join(from, ", "))
+	}
+	// A shuffle's setting is the layout of its key, which is for the check at start.
+	if len(n.Settings) > 0 && !n.Sends {
+		details = append(details, strings.Join(n.Settings, " "))
+	}
+	if topics := strings.Join(p.topicsWrittenBy(n), ", "); n.Kind == "To" {
+		details = append(details, topics)
+	} else if topics != "" {
+		details = append(details, "to "+topics)
+	}
+	return details
 }
 
 // Mermaid describes the plan as a Mermaid flowchart.
@@ -82,7 +105,17 @@ func (p *Plan) Mermaid() string {
 	return out.String()
 }
 
-func (p *Plan) number(n *Node) int { return slices.Index(p.Nodes, n) + 1 }
+// number counts nodes as they are listed: stage by stage, from 1.
+func (p *Plan) number(n *Node) int {
+	before := 0
+	for _, stage := range p.Stages {
+		if i := slices.Index(stage.Nodes, n); i >= 0 {
+			return before + i + 1
+		}
+		before += len(stage.Nodes)
+	}
+	return 0
+}
 
 func (p *Plan) topicsWrittenBy(n *Node) []string {
 	var topics []string
@@ -93,14 +126,6 @@ func (p *Plan) topicsWrittenBy(n *Node) []string {
 		topics = append(topics, p.Repartition(n))
 	}
 	return topics
-}
-
-func (p *Plan) outputsOf(n *Node) []string {
-	topics := p.topicsWrittenBy(n)
-	if len(topics) == 0 {
-		return nil
-	}
-	return []string{"-> " + strings.Join(topics, ", ")}
 }
 
 func (n *Node) title() string {

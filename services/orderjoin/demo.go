@@ -16,8 +16,9 @@ var (
 // demo plays a small shop, as Maxwell would report it.
 func demo(d *service.Demo, f *flags) {
 	showResults(d)
-	d.Say(fmt.Sprintf("Orders and their lines arrive on two topics, and are joined in windows of %v, which close %v after they end.", f.Window, f.Delay))
-	d.Say("Some lines are held up past their window; they go to the late topic, and are resolved by a lookup.\n")
+	d.Say(fmt.Sprintf("Lines are joined to their orders when their %v window closes, %v after its end.", f.Window, f.Delay))
+	d.Say("Some arrive too late for that, and are resolved by looking their order up.")
+	d.Say("Revenue counts the paid orders at once, and waits for no window.\n")
 
 	due := map[int][]func(){} // by tick
 	const tick = 700 * time.Millisecond
@@ -71,8 +72,8 @@ func showResults(d *service.Demo) {
 		return fmt.Sprintf("%-9s %s  missed its window", l.Reason, describe(l.Detail))
 	})
 	totals := map[string]string{"1": "0.00", "2": "0.00", "3": "0.00"}
-	service.Show(d, revenueTopic, func(category categoryID, r revenue) string {
+	service.ShowLatest(d, revenueTopic, 3*time.Second, func(category categoryID, r revenue) string {
 		totals[category.String()] = r.Revenue.String()
-		return fmt.Sprintf("revenue   books %8s   tea %8s   tools %8s", totals["1"], totals["2"], totals["3"])
+		return fmt.Sprintf("revenue   ======  books %8s   tea %8s   tools %8s  ======", totals["1"], totals["2"], totals["3"])
 	})
 }

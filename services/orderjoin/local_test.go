@@ -293,6 +293,22 @@ func TestLateAndUndatedLinesCarryTheirReasonAndSpareTheOthers(t *testing.T) {
 	}
 }
 
+func TestDebeziumsSpellingsComeOutAsMySQLs(t *testing.T) {
+	const id = "9007199254740993"
+	row := `{"id":` + id + `,"order_id":` + id + `,"category_id":2,"money":"B88=","amount":1,"create_time":1593459720000,"update_time":null}`
+	envelope := func(op, image string) string {
+		return fmt.Sprintf(`{"op":%q,%q:%s,"source":{"db":"shop","table":"orderdetail"}}`, op, image, row)
+	}
+	r := local(t, nil, []string{envelope("c", "after"), envelope("d", "before"), "null"}, "--decimal-scale", "2", "--time-zone", "+08:00").ok(t)
+	r.expect(t, "", id+" insert "+id+" missing", id+" delete "+id+" missing")
+	r.expectDead(t)
+	want := `{"op":"delete","source":"missing","late":false,"detail":{"id":` + id + `,"order_id":` + id +
+		`,"category_id":2,"sku":null,"money":"19.99","amount":1,"create_time":"2020-06-29 19:42:00","update_time":null},"order":null}`
+	if got := r.on(joinedName); len(got) != 2 || string(got[1].Value) != want {
+		t.Errorf("got %s; want it to end in %s", got, want)
+	}
+}
+
 func TestTimesPrintInTheZoneOnEveryPath(t *testing.T) {
 	const instant, wall = `"2020-06-29T11:42:00.250Z"`, `"2020-06-29 19:42:00.25`
 	lines := []string{lineRow(1, 10, 7, "1.50", instant), lineRow(2, 10, 7, "1.50", at(60)), lineRow(3, 10, 7, "1.50", instant)}

@@ -101,10 +101,10 @@ func (s *shop) useMySQL(dsn string, env *service.Env) error {
 	if s.orders, err = mysql.CheckOrRecall(env.Context, db, s.orders, env.StateDir); err != nil {
 		return err
 	}
-	if env.Command == service.Run { // on files, the database need only have the orders
-		if s.lines, err = mysql.CheckOrRecall(env.Context, db, s.lines, env.StateDir); err != nil {
-			return err
-		}
+	if lines, err := mysql.CheckOrRecall(env.Context, db, s.lines, env.StateDir); err == nil {
+		s.lines = lines
+	} else if env.Command == service.Run { // on files, the database need only have the orders
+		return err
 	}
 	s.findOrders, err = mysql.Lookup(db, s.orders, order.key)
 	return err

@@ -233,6 +233,17 @@ func TestRunWaitsForItsInputAndCarriesOnAfterADrain(t *testing.T) {
 	s.outputs().expect(t, "8=12.00", "1 insert 1 window", "1 update 1 lookup late", "2 insert 2 window")
 }
 
+func TestUnsignedIDsThatDebeziumWrapsAreRestoredFromTheSchema(t *testing.T) {
+	s := newSite(t)
+	s.createTables()
+	const maxID = "18446744073709551615"
+	s.exec("ALTER TABLE ordermain MODIFY oid BIGINT UNSIGNED")
+	s.exec("ALTER TABLE orderdetail MODIFY order_id BIGINT UNSIGNED")
+	s.exec("INSERT INTO ordermain (oid, status) VALUES (" + maxID + ", 1)")
+	lines := []string{lineRow(1, -1, 7, "1.50", at(0)), lineRow(2, -1, 7, "1.50", "null")}
+	local(t, []string{orderRow(-1, at(0), 1)}, lines, "--mysql", s.dsn).ok(t).expect(t, "7=6.00", "1 insert "+maxID+" window", "2 insert "+maxID+" lookup late")
+}
+
 func TestRunChecksTablesAndColumnsAtStart(t *testing.T) {
 	s := newSite(t)
 	s.createTables()
