@@ -25,9 +25,13 @@ type Config struct {
 	Namespace string
 	// Inputs maps an input's declared name to another topic, which takes no namespace.
 	Inputs map[string]string
-	// StateDir belongs to one instance at a time. Losing it costs only time. The default is
-	// in the user's cache directory.
+	// StateDir holds state beyond memory, and belongs to one instance at a time. Losing it costs
+	// only a restore. The default is in the user's cache directory.
 	StateDir string
+	// Memory bounds, in bytes, what state, fetched input and pending output take. The default is
+	// 60% of the container's limit, or 1 GiB. Give the garbage collector a limit to match
+	// (GOMEMLIMIT, a little higher), as package service does.
+	Memory int64
 	// Partitions is that of the topics that the service creates, and so the most instances
 	// that a stage can use. It is fixed at first start. The default is 8.
 	Partitions int
@@ -42,6 +46,11 @@ type Config struct {
 	MaxDeadLetters int
 	// Drain reads each input to its end at start, closes the open windows, and stops.
 	Drain bool
+	// Discard names the operators and repartitions that this topology has dropped on purpose.
+	// Without that, dropping or renaming one that has state is refused.
+	Discard []string
+	// SkipMissing carries on when retention has deleted input that was not read yet.
+	SkipMissing bool
 	// Logger defaults to silence.
 	Logger *zap.Logger
 }

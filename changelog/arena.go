@@ -30,7 +30,9 @@ type entry []byte
 const (
 	flagDeleted    byte = 1 << iota
 	flagSuperseded      // the index no longer points here
-	flagLogged          // the changelog has a value for this key
+	flagLogged          // the changelog may have a value for this key
+	flagShadows         // the disk may have a value for this key
+	flagSaved           // the disk has this very entry, or is about to
 )
 
 func (e entry) is(flag byte) bool { return e[0]&flag != 0 }

@@ -32,7 +32,7 @@ type tail struct {
 
 // NewBuffer opens the buffer called name.
 func NewBuffer(log *Log, name string) *Buffer {
-	b := &Buffer{log: log, segments: log.open(name, true), tails: map[int64]*tail{}}
+	b := &Buffer{log: log, segments: log.open(name, true, nil), tails: map[int64]*tail{}}
 	log.buffers = append(log.buffers, b)
 	return b
 }
@@ -91,7 +91,7 @@ func (b *Buffer) Rows(bucket int64) iter.Seq[[]byte] {
 func (b *Buffer) pieces(bucket int64) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for n := uint64(0); ; n++ {
-			segment, found := b.segments.get(segmentKey(bucket, n))
+			segment, found := b.segments.peek(segmentKey(bucket, n))
 			if !found {
 				break
 			}
@@ -126,7 +126,7 @@ func (b *Buffer) Buckets() []int64 {
 // a record.
 func (b *Buffer) Drop(bucket int64) {
 	for n := range b.segmentCount(bucket) {
-		b.segments.delete(segmentKey(bucket, n))
+		b.segments.write(flagDeleted, segmentKey(bucket, n), nil)
 	}
 	if t := b.tails[bucket]; t != nil {
 		b.tailBytes -= len(t.data)

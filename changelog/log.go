@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+
+	"github.com/millrace-go/millrace/codec"
 )
 
 const formatVersion = 1
@@ -29,7 +31,8 @@ type Log struct {
 }
 
 type namedStore struct {
-	name string
+	name  string
+	shape codec.Shape
 	*store
 }
 
@@ -39,12 +42,13 @@ func NewLog(journal *Journal, fail func(error)) *Log {
 	return &Log{journal: journal, fail: fail}
 }
 
-func (l *Log) open(name string, ordered bool) *store {
+func (l *Log) open(name string, ordered bool, shape codec.Shape) *store {
 	if l.table([]byte(name)) != nil {
 		l.fail(fmt.Errorf("two tables are named %q; give each its own name", name))
 	}
 	s := newStore(l.journal, ordered)
-	l.tables = append(l.tables, namedStore{name, s})
+	s.prefix = append(binary.AppendUvarint(nil, uint64(len(name))), name...)
+	l.tables = append(l.tables, namedStore{name, shape, s})
 	return s
 }
 
@@ -57,7 +61,16 @@ func (l *Log) table(name []byte) *store {
 	return nil
 }
 
-// DirtyBytes estimates how much the next Flush will write.
+// Shapes returns the stored form of each table, by name.
+func (l *Log) Shapes() map[string]codec.Shape {
+	shapes := map[string]codec.Shape{}
+	for _, t := range l.tables {
+		shapes[t.name] = t.shape
+	}
+	return shapes
+}
+
+// DirtyBytes estimates the memory that the next Flush's records will take.
 func (l *Log) DirtyBytes() int {
 	total := 0
 	for _, t := range l.tables {
@@ -78,8 +91,7 @@ func (l *Log) Flush(write func(key, value []byte)) {
 	var recordKey, recordValue []byte
 	for _, t := range l.tables {
 		t.flush(func(key, value []byte, deleted bool) {
-			recordKey = binary.AppendUvarint(recordKey[:0], uint64(len(t.name)))
-			recordKey = append(append(recordKey, t.name...), key...)
+			recordKey = append(append(recordKey[:0], t.prefix...), key...)
 			if deleted {
 				write(recordKey, nil)
 				return
@@ -105,7 +117,7 @@ func (l *Log) Restore(key, value []byte) error {
 	case s == nil:
 		return nil
 	case value == nil:
-		s.delete(key)
+		s.write(flagDeleted, key, nil)
 	case len(value) == 0 || len(key) > MaxKeyBytes || len(key)+len(value)-1 > MaxEntryBytes:
 		return errCorruptRecord
 	case value[0] != formatVersion:

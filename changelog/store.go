@@ -16,8 +16,16 @@ type store struct {
 	garbage    int // bytes of superseded entries
 	firstDirty ref
 	dirtyBytes int
-	order      *btree.Set[string] // the live keys; nil unless the table is ordered
+	order      *btree.Set[string] // the live keys in memory; nil unless the table is ordered
+	orderBytes int
+	backing
 }
+
+// changeOverhead is the memory that a change record takes besides its key and value.
+const changeOverhead = 200
+
+// orderOverhead is the memory that a key takes in order besides its bytes.
+const orderOverhead = 40
 
 func newStore(journal *Journal, ordered bool) *store {
 	s := &store{journal: journal, index: newIndex()}
@@ -27,13 +35,30 @@ func newStore(journal *Journal, ordered bool) *store {
 	return s
 }
 
-func (s *store) get(key []byte) (value []byte, found bool) {
-	at := s.index.slots[s.index.find(&s.arena, key, hashOf(key))].ref
-	if at == 0 {
-		return nil, false
+// entry returns key's entry in memory, which may be a deletion, or nil.
+func (s *store) entry(key []byte) entry {
+	if at := s.index.slots[s.index.find(&s.arena, key, hashOf(key))].ref; at != 0 {
+		return s.arena.at(at)
 	}
-	e := s.arena.at(at)
-	return e.value(), !e.is(flagDeleted)
+	return nil
+}
+
+func (s *store) get(key []byte) (value []byte, found bool) {
+	if e := s.entry(key); e != nil {
+		return e.value(), !e.is(flagDeleted)
+	}
+	if value, found = s.readDisk(key); found {
+		s.cache(key, value)
+	}
+	return value, found
+}
+
+// peek is get without a change to the store, so that many may call it at once.
+func (s *store) peek(key []byte) (value []byte, found bool) {
+	if e := s.entry(key); e != nil {
+		return e.value(), !e.is(flagDeleted)
+	}
+	return s.readDisk(key)
 }
 
 // seek returns the least key that is not below from.
@@ -42,6 +67,9 @@ func (s *store) seek(from []byte) (key []byte, found bool) {
 		key, found = []byte(k), true
 		return false
 	})
+	if s.partial {
+		return s.seekDisk(from, key, found)
+	}
 	return key, found
 }
 
@@ -53,15 +81,24 @@ func (s *store) seekBelow(limit []byte) (key []byte, found bool) {
 		}
 		return !found
 	})
+	if s.partial {
+		return s.seekDiskBelow(limit, key, found)
+	}
 	return key, found
 }
 
 func (s *store) put(key, value []byte) { s.write(0, key, value) }
-func (s *store) delete(key []byte)     { s.write(flagDeleted, key, nil) }
+
+// delete reads first, so that deleting what is not there never logs a tombstone.
+func (s *store) delete(key []byte) {
+	if _, found := s.get(key); found {
+		s.write(flagDeleted, key, nil)
+	}
+}
 
 func (s *store) write(flags byte, key, value []byte) {
 	if s.journal.Settled(&s.lastSeen) && s.garbage > max(chunkSize, s.arena.size/2) {
-		s.compact()
+		s.compact(0)
 	}
 	hash := hashOf(key)
 	position := s.index.find(&s.arena, key, hash)
@@ -73,8 +110,10 @@ func (s *store) write(flags byte, key, value []byte) {
 		if wasLive == isLive && bytes.Equal(old.value(), value) {
 			return
 		}
-		flags |= old[0] & flagLogged
+		flags |= old[0] & (flagLogged | flagShadows)
 		s.supersede(previous)
+	} else if s.partial {
+		flags |= flagLogged | flagShadows
 	} else if !isLive {
 		return
 	}
@@ -82,7 +121,7 @@ func (s *store) write(flags byte, key, value []byte) {
 	if s.firstDirty == 0 {
 		s.firstDirty = added
 	}
-	s.dirtyBytes += s.arena.at(added).size()
+	s.dirtyBytes += s.arena.at(added).size() + changeOverhead
 	s.index.set(position, slot{hash, added})
 	s.reorder(key, wasLive, isLive)
 	s.journal.Record(s, uint64(added)<<32|uint64(previous))
@@ -93,19 +132,23 @@ func (s *store) supersede(at ref) {
 	e[0] |= flagSuperseded
 	s.garbage += e.size()
 	if s.isDirty(at) {
-		s.dirtyBytes -= e.size()
+		s.dirtyBytes -= e.size() + changeOverhead
 	}
 }
 
-func (s *store) isDirty(at ref) bool { return s.firstDirty != 0 && at >= s.firstDirty }
+func (s *store) isDirty(at ref) bool {
+	return s.firstDirty != 0 && at >= s.firstDirty && !s.arena.at(at).is(flagSaved)
+}
 
 func (s *store) reorder(key []byte, wasLive, isLive bool) {
 	switch {
 	case s.order == nil || wasLive == isLive:
 	case isLive:
 		s.order.Insert(string(key))
+		s.orderBytes += len(key) + orderOverhead
 	default:
 		s.order.Delete(string(key))
+		s.orderBytes -= len(key) + orderOverhead
 	}
 }
 
@@ -117,14 +160,15 @@ func (s *store) Undo(mark uint64) {
 	s.supersede(added)
 	if previous == 0 {
 		s.index.remove(position)
-		s.reorder(undone.key(), true, false)
+		s.reorder(undone.key(), !undone.is(flagDeleted), false)
+		s.hidden = keyRange{}
 		return
 	}
 	revived := s.arena.at(previous)
 	revived[0] &^= flagSuperseded
 	s.garbage -= revived.size()
 	if s.isDirty(previous) {
-		s.dirtyBytes += revived.size()
+		s.dirtyBytes += revived.size() + changeOverhead
 	}
 	s.index.slots[position].ref = previous
 	s.reorder(undone.key(), !undone.is(flagDeleted), !revived.is(flagDeleted))
@@ -136,6 +180,10 @@ func (s *store) flush(log func(key, value []byte, deleted bool)) {
 		return
 	}
 	for at, e := range s.arena.current(s.firstDirty) {
+		if e.is(flagSaved) {
+			continue // read from disk
+		}
+		s.unsavedBytes += e.size()
 		if !e.is(flagDeleted) {
 			log(e.key(), e.value(), false)
 			e[0] |= flagLogged
@@ -143,27 +191,46 @@ func (s *store) flush(log func(key, value []byte, deleted bool)) {
 		}
 		if e.is(flagLogged) {
 			log(e.key(), nil, true)
+			e[0] &^= flagLogged
 		}
-		s.index.remove(s.index.find(&s.arena, e.key(), hashOf(e.key())))
-		s.supersede(at)
+		if !e.is(flagShadows) {
+			s.forget(at)
+		}
 	}
 	s.firstDirty, s.dirtyBytes = 0, 0
 }
 
-// compact copies the current entries, in order, to a new arena.
-func (s *store) compact() {
-	old, oldDirty := s.arena, s.firstDirty
-	s.arena, s.garbage, s.firstDirty = arena{}, 0, 0
-	slots := 8
-	for slots < 2*s.index.used {
+// forget removes a deletion that has nothing left to hide.
+func (s *store) forget(at ref) {
+	key := s.arena.at(at).key()
+	s.index.remove(s.index.find(&s.arena, key, hashOf(key)))
+	s.supersede(at)
+}
+
+// compact copies the current entries, in order, to a new arena, but for those with the
+// flag dropped.
+func (s *store) compact(dropped byte) {
+	old, oldDirty, slots := s.arena, s.firstDirty, 8
+	for dropped == 0 && slots < 2*s.index.used {
 		slots *= 2
 	}
-	s.index = index{slots: make([]slot, slots)}
+	s.arena, s.garbage, s.firstDirty, s.index = arena{}, 0, 0, index{slots: make([]slot, slots)}
+	if dropped != 0 && s.order != nil {
+		s.order, s.orderBytes = new(btree.Set[string]), 0
+	}
 	for at, e := range old.current(refTo(0, 0)) {
+		if e.is(dropped) {
+			continue
+		}
 		moved := s.arena.add(e[0], e.key(), e.value())
 		s.index.insert(slot{hashOf(e.key()), moved})
 		if s.firstDirty == 0 && oldDirty != 0 && at >= oldDirty {
 			s.firstDirty = moved
 		}
+		if dropped != 0 {
+			s.reorder(e.key(), false, !e.is(flagDeleted))
+		}
 	}
 }
+
+func (s *store) memory() int { return s.arena.size + 8*len(s.index.slots) + s.orderBytes }

@@ -18,6 +18,7 @@ type Table[K, V any] struct {
 	fail       func(error)
 	keyCodec   codec.Codec[K]
 	valueCodec codec.Codec[V]
+	shared     bool
 
 	// Scratch space: a pointer given to a codec would otherwise cost an allocation.
 	key                  K
@@ -37,11 +38,18 @@ func NewTable[K, V any](log *Log, name string) *Table[K, V] {
 
 func newTable[K, V any](log *Log, name string, ordered bool) *Table[K, V] {
 	t := &Table[K, V]{
-		name: name, store: log.open(name, ordered), fail: log.fail,
+		name: name, store: log.open(name, ordered, codec.ShapeOf[K, V]()), fail: log.fail,
 		keyCodec: codec.Key[K](), valueCodec: codec.Binary[V](),
 	}
 	t.ok(Check[K, V]())
 	return t
+}
+
+// Reader returns a Get of its own for another goroutine. Any number of readers may run at
+// once, but not beside a change to the table.
+func (t *Table[K, V]) Reader(fail func(error)) func(K) (V, bool) {
+	reader := &Table[K, V]{name: t.name, store: t.store, fail: fail, keyCodec: t.keyCodec, valueCodec: t.valueCodec, shared: true}
+	return reader.Get
 }
 
 func (t *Table[K, V]) ok(err error) bool {
@@ -67,7 +75,12 @@ func (t *Table[K, V]) Get(key K) (value V, found bool) {
 	if !t.encodeKey(key) {
 		return value, false
 	}
-	data, found := t.store.get(t.keyBytes)
+	var data []byte
+	if t.shared {
+		data, found = t.store.peek(t.keyBytes)
+	} else {
+		data, found = t.store.get(t.keyBytes)
+	}
 	if !found || !t.decoded(t.valueCodec.Decode(data, &t.value)) {
 		return value, false
 	}

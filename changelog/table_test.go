@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/millrace-go/millrace/changelog"
+	"github.com/millrace-go/millrace/internal/disk/disktest"
 )
 
 // A compacted is what a changelog partition holds after compaction.
@@ -24,17 +25,31 @@ func (c compacted) write(key, value []byte) {
 	}
 }
 
+func merged(older, newer compacted) compacted {
+	both := compacted{}
+	maps.Copy(both, older)
+	maps.Copy(both, newer)
+	return both
+}
+
 type state struct {
 	journal changelog.Journal
 	log     *changelog.Log
 	table   changelog.OrderedTable[int, string]
 	buffer  *changelog.Buffer
+	disk    *disktest.Disk
+	saving  changelog.Snapshot
 }
 
 func restore(t interface{ Fatal(...any) }, from compacted) *state {
-	s := new(state)
+	return restoreOnto(t, new(disktest.Disk), 0, from)
+}
+
+func restoreOnto(t interface{ Fatal(...any) }, disk *disktest.Disk, preload int, from compacted) *state {
+	s := &state{disk: disk}
 	s.log = changelog.NewLog(&s.journal, func(err error) { t.Fatal(err) })
 	s.table, s.buffer = changelog.NewOrderedTable[int, string](s.log, "t"), changelog.NewBuffer(s.log, "b")
+	s.log.Attach(disk, true, preload)
 	for key, value := range from {
 		if err := s.log.Restore([]byte(key), value); err != nil {
 			t.Fatal(err)
@@ -56,7 +71,7 @@ func (m model) clone() model {
 	return clone
 }
 
-func TestStateEqualsAMapThroughRollbacksCommitsAndRestores(t *testing.T) {
+func TestStateEqualsAMapThroughRollbacksCommitsEvictionsAndRestores(t *testing.T) {
 	keys, buckets := rapid.IntRange(-20, 20), rapid.Int64Range(-2, 2)
 	// Large values fill chunks, and so bring on compaction and rows that straddle segments.
 	values := rapid.Custom(func(t *rapid.T) string {
@@ -65,6 +80,8 @@ func TestStateEqualsAMapThroughRollbacksCommitsAndRestores(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		topic, now := compacted{}, model{map[int]string{}, map[int64][]string{}}
 		s, committed := restore(t, topic), now.clone()
+		// The change records, tombstones too, that are being saved, and those after them.
+		saving, tail := compacted(nil), compacted{}
 		t.Repeat(map[string]func(*rapid.T){
 			"record": func(t *rapid.T) {
 				before, savepoint := now.clone(), s.journal.Begin()
@@ -93,14 +110,53 @@ func TestStateEqualsAMapThroughRollbacksCommitsAndRestores(t *testing.T) {
 				s.buffer.Drop(bucket)
 				delete(now.buffer, bucket)
 			},
-			"commit": func(*rapid.T) { s.log.Flush(topic.write); committed = now.clone() },
-			"crash":  func(t *rapid.T) { s, now = restore(t, topic), committed.clone() },
-			"":       func(t *rapid.T) { s.expect(t, now, keys.Draw(t, "probe")) },
+			"commit": func(t *rapid.T) {
+				s.log.Flush(func(key, value []byte) {
+					topic.write(key, value)
+					tail[string(key)] = bytes.Clone(value)
+				})
+				if committed = now.clone(); s.saving == nil && rapid.Bool().Draw(t, "snapshot") {
+					s.saving, saving, tail = append(changelog.Snapshot{}, s.log.Snapshot()...), merged(saving, tail), compacted{}
+				}
+			},
+			"save and evict": func(t *rapid.T) {
+				if s.saving != nil {
+					s.disk.Save(s.saving)
+					s.saving.Saved()
+					s.saving, saving = nil, nil
+				}
+				s.log.Evict(rapid.SampledFrom([]int{0, 1 << 30}).Draw(t, "least"))
+			},
+			"restart with the disk": func(t *rapid.T) {
+				tail, saving = merged(saving, tail), nil
+				s, now = restoreOnto(t, s.disk, rapid.SampledFrom([]int{0, 1 << 30}).Draw(t, "preload"), tail), committed.clone()
+			},
+			"restart without it": func(t *rapid.T) { s, now, tail, saving = restore(t, topic), committed.clone(), maps.Clone(topic), nil },
+			// Reading fills the cache, so it is a step of its own and not a check after each.
+			"read":   func(t *rapid.T) { s.expect(t, now, keys.Draw(t, "probe"), true) },
+			"glance": func(t *rapid.T) { s.expect(t, now, keys.Draw(t, "probe"), false) },
 		})
 	})
 }
 
-func (s *state) expect(t *rapid.T, want model, probe int) {
+func (s *state) expect(t *rapid.T, want model, probe int, all bool) {
+	if !all {
+		sorted := slices.Sorted(maps.Keys(want.table))
+		at, _ := slices.BinarySearch(sorted, probe)
+		var up, down []int
+		for key := range s.table.From(probe) {
+			up = append(up, key)
+			break
+		}
+		for key := range s.table.DownFrom(probe - 1) {
+			down = append(down, key)
+			break
+		}
+		if got, want := append(down, up...), sorted[max(at-1, 0):min(at+1, len(sorted))]; !slices.Equal(got, want) {
+			t.Fatalf("the keys around %d are %v; want %v", probe, got, want)
+		}
+		return
+	}
 	var up, down []int
 	for key, value := range s.table.From(probe) {
 		if up = append(up, key); value != want.table[key] {

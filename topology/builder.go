@@ -26,7 +26,13 @@ type Builder struct {
 	nodes    []*graph.Node
 	ports    int
 	mistakes []error
+	pins     map[string]string
+	globals  map[string]bool
 }
+
+// Pin declares a setting that gives stored state its meaning, such as which statuses count as
+// paid. A later start with another value is refused, by name.
+func (b *Builder) Pin(name, value string) { b.pins[name] = value }
 
 // A Topology is a valid graph of operators, ready to run.
 type Topology struct {
@@ -37,12 +43,13 @@ type Topology struct {
 // with its file and line. The name is the application id: it names the consumer
 // group, and starts the names of the internal and dead-letter topics.
 func Build(name string, declare func(*Builder)) (*Topology, error) {
-	b := &Builder{name: name}
+	b := &Builder{name: name, pins: map[string]string{}, globals: map[string]bool{}}
 	declare(b)
 	g, mistakes := graph.New(name, b.nodes)
 	if err := errors.Join(append(b.mistakes, mistakes...)...); err != nil {
 		return nil, err
 	}
+	g.Pins = b.pins
 	return &Topology{g}, nil
 }
 

@@ -17,8 +17,12 @@ type Context struct {
 }
 
 // State returns the log in which a stateful operator opens its tables and buffers.
-// They are empty until the first callback, by when they have been restored.
+// They are empty until [Context.OnStart].
 func (c *Context) State() *changelog.Log { return c.op.Log }
+
+// OnStart sets the function that runs once state is restored, before any other callback of any
+// operator in the task. It is the place to read state into memory, and must not emit.
+func (c *Context) OnStart(start func()) { c.op.Start = start }
 
 // Journal lets an operator have changes to its own memory undone when a record fails.
 func (c *Context) Journal() *changelog.Journal { return &c.op.Scope.Journal }
@@ -28,6 +32,13 @@ func (c *Context) Now() int64 { return c.op.Scope.Now }
 
 // SharedInput reports whether several sources of this task read the same topic.
 func (c *Context) SharedInput() bool { return c.op.Scope.SharedInput }
+
+// Partition returns the number of the task within its stage.
+func (c *Context) Partition() int32 { return c.op.Scope.Partition }
+
+// Incarnation identifies the service's state, on every instance, until the service is reset.
+// A position that is kept in another system is valid only under the same incarnation.
+func (c *Context) Incarnation() string { return c.op.Scope.Incarnation }
 
 // OriginText renders an origin as "topic:partition:offset".
 func (c *Context) OriginText(o Origin) string {

@@ -24,6 +24,11 @@ type Spec struct {
 	// KeepsKeys promises that each result has the key of the record that caused it,
 	// so that a stream that was partitioned by key still is.
 	KeepsKeys bool
+	// Standalone makes an operator without inputs a source of its own. It runs in one task,
+	// and emits from [Context.OnAdvance] and from replies.
+	Standalone bool
+	// Removable lets a later deploy leave the operator out without discarding its state by name.
+	Removable bool
 }
 
 // An Operator is a node under construction. Give it inputs, then outputs, then call
@@ -38,7 +43,7 @@ type Operator struct {
 func NewOperator(b *Builder, spec Spec) *Operator {
 	node := &graph.Node{
 		Kind: spec.Kind, Name: spec.Name, Site: callSite(), Settings: spec.Settings,
-		Stateful: spec.Stateful, UsesTime: spec.UsesTime,
+		Stateful: spec.Stateful, UsesTime: spec.UsesTime, Standalone: spec.Standalone, Removable: spec.Removable,
 		Open: func(*flow.Operator) {},
 	}
 	if b == nil {

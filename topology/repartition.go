@@ -14,8 +14,8 @@ import (
 func (s Stream[K, V]) Repartition(name string) Stream[K, V] {
 	rows := RecordCodec[K, V]()
 
-	sender := NewOperator(s.builder, Spec{Kind: "Repartition", Name: name, Settings: []string{Setting("key", codec.Key[K]().Name())}})
-	sender.node.Sends = true
+	sender := NewOperator(s.builder, Spec{Kind: "Repartition", Name: name})
+	sender.node.Sends, sender.node.Rows = true, codec.ShapeOf[K, V]()
 	sender.Check(codec.Check(rows))
 	in := AddInput(sender, s)
 	sender.OnOpen(func(ctx *Context) {

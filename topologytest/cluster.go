@@ -34,8 +34,8 @@ type Options struct {
 	IdleTimeout    time.Duration
 	MaxDeadLetters int
 	// Seed, unless zero, makes the run as unruly as production: it varies the order and
-	// size of fetches and the points of commit, spreads tasks over instances, and crashes
-	// them. The same seed gives the same run.
+	// size of fetches and the points of commit, spreads tasks over instances, evicts their
+	// state to disk, and crashes them. The same seed gives the same run.
 	Seed uint64
 }
 
@@ -70,10 +70,13 @@ func New(t TB, declare func(*topology.Builder), options Options) *Cluster {
 		t: t, now: cmp.Or(options.Start, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)).UnixMilli(),
 		logs: map[string][][]*kgo.Record{}, written: map[string][]*kgo.Record{}, placers: map[string]kgo.TopicPartitioner{},
 		env: task.Env{
-			Plan: plan, Partitions: map[string]int32{},
+			Plan: plan, Partitions: map[string]int32{}, Incarnation: "test",
 			IdleTimeout:    cmp.Or(options.IdleTimeout, 10*time.Second).Milliseconds(),
 			MaxDeadLetters: cmp.Or(options.MaxDeadLetters, 1000),
 		},
+	}
+	if t, ok := t.(interface{ Cleanup(func()) }); ok {
+		t.Cleanup(c.Restart)
 	}
 	if options.Seed != 0 {
 		c.random = rand.New(rand.NewPCG(options.Seed, 0))
@@ -87,6 +90,9 @@ func New(t TB, declare func(*topology.Builder), options Options) *Cluster {
 		partitions := int32(cmp.Or(options.Partitions, 3))
 		if topic.Role == graph.RoleInput {
 			partitions = int32(cmp.Or(options.InputPartitions[topic.Name], 1))
+		}
+		if topic.Single() {
+			partitions = 1
 		}
 		c.env.Partitions[topic.Name] = partitions
 	}
@@ -161,7 +167,12 @@ func (c *Cluster) Drain() {
 }
 
 // Restart kills the service, and starts it again from what it has committed.
-func (c *Cluster) Restart() { c.instances, c.stopped = nil, nil }
+func (c *Cluster) Restart() {
+	for _, in := range c.instances {
+		in.closeGlobals()
+	}
+	c.instances, c.stopped = nil, nil
+}
 
 func (c *Cluster) start() {
 	c.instances = make([]*instance, 1+c.pick(0, 3))
@@ -190,6 +201,8 @@ func (c *Cluster) disorder() {
 	in := c.instances[c.random.IntN(len(c.instances))]
 	switch roll := c.random.IntN(100); {
 	case len(in.tasks) == 0 || c.stopped != nil:
+	case roll < 10 && len(in.globals) > 0:
+		c.stop(in.globals[c.random.IntN(len(in.globals))].load(c, c.random.IntN(8)))
 	case roll < 50:
 		t := in.tasks[c.random.IntN(len(in.tasks))]
 		in.fetch(t, t.Inputs[c.random.IntN(len(t.Inputs))], 1+c.random.IntN(1<<c.random.IntN(7)))

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/millrace-go/millrace/changelog"
+	"github.com/millrace-go/millrace/internal/disk/disktest"
 	"github.com/millrace-go/millrace/internal/task"
 )
 
@@ -14,21 +16,32 @@ type instance struct {
 	host    *task.Host
 	tasks   []*task.Task
 	fetched map[*task.Input]int64
+	disks   map[*changelog.Log]*disktest.Disk
+
+	env         task.Env
+	globals     []*globalCopy
+	stopSources context.CancelFunc
 }
 
 // restore is a crash and a restart: it forgets all that is not committed.
 func (in *instance) restore() {
 	c := in.cluster
-	in.host, in.tasks, in.fetched = task.NewHost(&c.env), nil, map[*task.Input]int64{}
+	in.openGlobals()
+	in.host, in.tasks, in.fetched = task.NewHost(&in.env), nil, map[*task.Input]int64{}
+	in.disks = map[*changelog.Log]*disktest.Disk{}
 	for _, id := range in.ids {
 		t, err := in.host.Open(id)
 		if err != nil {
 			c.stop(err)
 			return
 		}
-		for _, log := range append(t.Changelogs(), t.Positions()) {
-			c.stop(t.Restore(log.Topic, c.logs[log.Topic][log.Index]))
+		for _, state := range t.Changelogs() {
+			in.disks[state.Log] = new(disktest.Disk)
+			state.Log.Attach(in.disks[state.Log], false, 0)
+			c.stop(t.Restore(state.Topic, c.logs[state.Topic][state.Index]))
 		}
+		positions := t.Positions()
+		c.stop(t.Restore(positions.Topic, c.logs[positions.Topic][positions.Index]))
 		for _, input := range t.Inputs {
 			input.Offset = max(input.Offset, 0)
 			in.fetched[input] = input.Offset
@@ -83,12 +96,28 @@ func (in *instance) commit() (wrote bool) {
 			c.finished[offset.Partition] = offset.Finish
 		}
 	}
+	if c.pick(1, 3) == 0 {
+		in.evict()
+	}
 	in.answerCalls()
 	return len(commit.Records) > 0
 }
 
+// evict moves all state to disk, as if memory were short.
+func (in *instance) evict() {
+	for log, disk := range in.disks {
+		snapshot := log.Snapshot()
+		disk.Save(snapshot)
+		snapshot.Saved()
+		log.Evict(0)
+	}
+}
+
 // settle works off all that the instance can read, and reports whether anything happened.
 func (in *instance) settle() (active bool) {
+	for _, g := range in.globals {
+		in.cluster.stop(g.load(in.cluster, math.MaxInt))
+	}
 	for _, t := range in.tasks {
 		for _, input := range t.Inputs {
 			in.fetch(t, input, math.MaxInt)

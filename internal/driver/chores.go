@@ -3,6 +3,7 @@ package driver
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -14,16 +15,17 @@ import (
 
 // chores is the state of the loop's periodic work.
 type chores struct {
-	statusAt, reportAt, surveyAt time.Time
-	warnedAt                     map[*graph.Node]time.Time
-	purgeable                    kadm.Offsets
-	askedForAwaited              bool
+	statusAt, reportAt, surveyAt, sweepAt, restoreReportAt time.Time
+	warnedAt                                               map[*graph.Node]time.Time
+	purgeable                                              kadm.Offsets
+	askedForAwaited                                        bool
 }
 
 const (
 	statusInterval = 100 * time.Millisecond
 	surveyInterval = 5 * time.Second
 	reportInterval = 30 * time.Second
+	sweepInterval  = 30 * time.Minute
 )
 
 func due(last *time.Time, interval time.Duration) bool {
@@ -40,6 +42,7 @@ func (l *loop) doChores() {
 	}
 	l.offerCopies()
 	l.publishStatus()
+	l.reportRestores()
 	for node, warning := range l.host.TakeWarnings() {
 		if at := l.warnedAt[node]; due(&at, reportInterval) {
 			l.warnedAt[node] = at
@@ -49,6 +52,9 @@ func (l *loop) doChores() {
 	if due(&l.reportAt, reportInterval) {
 		l.report()
 	}
+	if due(&l.sweepAt, sweepInterval) {
+		l.sweepDisk()
+	}
 	if due(&l.surveyAt, surveyInterval) {
 		env, purgeable := l.env, l.purgeable
 		l.purgeable = nil
@@ -57,20 +63,19 @@ func (l *loop) doChores() {
 			defer cancel()
 			l.cluster.purge(ctx, purgeable)
 			if l.cluster.grown(ctx, env) && env.Drain == 0 {
-				return func() error { return errReshaped }
+				return func() error { return fmt.Errorf("an input topic has gained partitions; %w", errStartOver) }
 			}
 			return func() error { return nil }
 		})
 	}
 }
 
-// notePurgeable remembers how far repartition topics are read. Nothing else removes their records.
+// notePurgeable remembers which records are done with. Nothing else removes those of
+// repartition topics, or of topics that the service created to read back.
 func (l *loop) notePurgeable(committed []task.Offset) {
 	for _, offset := range committed {
-		for _, topic := range l.env.Plan.Topics {
-			if topic.Name == offset.Topic && topic.Role == graph.RoleRepartition {
-				l.purgeable.Add(kadm.Offset{Topic: offset.Topic, Partition: offset.Index, At: offset.Next})
-			}
+		if offset.Expendable > 0 && l.layout.stored.Topics[offset.Topic].Purged {
+			l.purgeable.Add(kadm.Offset{Topic: offset.Topic, Partition: offset.Index, At: offset.Expendable})
 		}
 	}
 }
@@ -82,6 +87,6 @@ func (c *cluster) purge(ctx context.Context, below kadm.Offsets) {
 	}
 	results, err := c.admin.DeleteRecords(ctx, below)
 	if err := cmp.Or(err, results.Error()); isLasting(err) {
-		c.log.Warn("cannot purge repartition topics, which will grow; allow the service to delete their records", zap.Error(err))
+		c.log.Warn("cannot purge internal topics, which will grow; allow the service to delete their records", zap.Error(err))
 	}
 }

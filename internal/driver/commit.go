@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,9 +14,8 @@ import (
 const (
 	// A commit follows as soon as the tasks are caught up, but they are this far apart.
 	minCommitInterval = 10 * time.Millisecond
-	// While the tasks are behind, commits are bounded by time and by size.
+	// While the tasks are behind, commits are this far apart, unless they grow too large.
 	maxCommitInterval = time.Second
-	maxCommitBytes    = 32 << 20
 	// A run of dead letters has this long to turn out to be a storm.
 	maxFailingInterval = 5 * time.Second
 	// Offsets that moved only over markers are worth a commit this often, to show no lag.
@@ -39,9 +39,11 @@ func (l *loop) commitDue(load task.Load) bool {
 	switch {
 	case l.outcome != nil:
 		return false
+	case l.saveDue(load):
+		return true
 	case !load.Changed:
 		return since >= idleCommitInterval
-	case load.Bytes >= maxCommitBytes:
+	case load.Bytes >= l.config.commitBytes():
 		return true
 	case load.Failing:
 		return since >= maxFailingInterval
@@ -56,16 +58,21 @@ func (l *loop) commitDue(load task.Load) bool {
 
 func (l *loop) beginCommit() error {
 	l.beganAt = time.Now()
+	save := l.saveDue(l.host.Load())
 	commit, err := l.host.Commit(l.beganAt.UnixMilli())
-	if err != nil {
+	if err := cmp.Or(l.disk.Err(), err); err != nil {
 		return err
+	}
+	if save {
+		l.takeSnapshots()
 	}
 	if len(commit.Records) == 0 {
 		l.monitor.committed(commit)
+		l.beginSave()
 		return nil
 	}
 	producer, membership, drain := l.producer, l.membership, l.env.Drain
-	l.inFlight = task.Commit{Offsets: commit.Offsets, Counts: commit.Counts} // the records are the producer's to free
+	l.inFlight = task.Commit{Offsets: commit.Offsets, Logged: commit.Logged, Counts: commit.Counts} // the records are the producer's to free
 	l.occupyProducer(func(ctx context.Context) error { return producer.commit(ctx, commit, membership, drain) })
 	return nil
 }
@@ -99,6 +106,8 @@ func (l *loop) settle(err error) error {
 	l.failures.succeeded()
 	l.monitor.committed(commit)
 	l.notePurgeable(commit.Offsets)
+	l.noteLogged(commit.Logged)
+	l.beginSave()
 	if l.drain != nil {
 		l.drain.polledAt = time.Time{}
 	}

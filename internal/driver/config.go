@@ -29,12 +29,15 @@ type Config struct {
 	Namespace      string
 	Inputs         map[string]string
 	StateDir       string
+	Memory         int64
 	Partitions     int
 	Standbys       int
 	IdleTimeout    time.Duration
 	SessionTimeout time.Duration
 	MaxDeadLetters int
 	Drain          bool
+	Discard        []string
+	SkipMissing    bool
 	Logger         *zap.Logger
 }
 
@@ -44,6 +47,7 @@ func (c *Config) complete() error {
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 10*time.Second)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 10*time.Second)
 	c.MaxDeadLetters = cmp.Or(c.MaxDeadLetters, 1000)
+	c.Memory = cmp.Or(c.Memory, DefaultMemory())
 	c.Logger = cmp.Or(c.Logger, zap.NewNop())
 
 	var problems []error
@@ -58,6 +62,7 @@ func (c *Config) complete() error {
 		require(err == nil && port != "" && port[0] != '/', "--brokers has %q; want HOST:PORT, such as localhost:9092", broker)
 	}
 	require(c.Partitions >= 0 && c.Partitions <= flow.MaxTasks, "--partitions is %d; want 1 to %d", c.Partitions, flow.MaxTasks)
+	require(c.Memory >= minMemory, "--memory is %d bytes; want at least 32MB", c.Memory)
 	require(c.Standbys >= 0, "--standbys is %d; want zero or more", c.Standbys)
 	require(c.IdleTimeout >= time.Millisecond, "--idle-timeout is %v; want at least 1ms", c.IdleTimeout)
 	require(c.SessionTimeout >= time.Second, "--session-timeout is %v; want at least 1s", c.SessionTimeout)

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"time"
 
 	"github.com/millrace-go/millrace/internal/flow"
@@ -50,22 +51,22 @@ func (d *Driver) Run(ctx context.Context) error {
 	}
 	defer cluster.client.Close()
 	for {
-		env, err := cluster.layOut(ctx, d.plan, &d.config)
+		layout, err := cluster.layOut(ctx, d.plan, &d.config)
 		var drain *drainPlan
 		if err == nil && d.config.Drain {
-			drain, err = proposeDrain(ctx, cluster, env)
+			drain, err = proposeDrain(ctx, cluster, layout.Env)
 		}
 		if err != nil {
 			return unlessStopped(ctx, err)
 		}
 		member := &member{
-			client: cluster.client, config: &d.config, env: env, identity: identity, drain: drain,
+			client: cluster.client, config: &d.config, env: layout.Env, identity: identity, drain: drain,
 			events: make(chan groupEvent), rejoin: make(chan struct{}, 1),
 		}
-		if err := d.serve(ctx, cluster, member); !errors.Is(err, errReshaped) {
+		if err = d.serve(ctx, cluster, layout, member); !errors.Is(err, errStartOver) {
 			return err
 		}
-		d.config.Logger.Info(errReshaped.Error() + "; starting again on all of them")
+		d.config.Logger.Warn(err.Error())
 	}
 }
 
@@ -77,15 +78,16 @@ func unlessStopped(ctx context.Context, err error) error {
 }
 
 // serve runs a loop and the goroutines around it, and ends them all before it returns.
-func (d *Driver) serve(stop context.Context, cluster *cluster, member *member) (err error) {
+func (d *Driver) serve(stop context.Context, cluster *cluster, layout *layout, member *member) (err error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	log, now := d.config.Logger, time.Now()
 	l := &loop{
-		ctx: ctx, config: &d.config, log: log, env: member.env, cluster: cluster, monitor: &d.monitor, member: member,
-		replies: make(chan func() error), slots: map[task.ID]*slot{}, positions: map[task.Partition]*positionsCopy{},
+		ctx: ctx, config: &d.config, log: log, layout: layout, env: layout.Env, cluster: cluster, monitor: &d.monitor, member: member,
+		replies: make(chan func() error), edits: make(chan func() error), slots: map[task.ID]*slot{}, positions: map[task.Partition]*positionsCopy{},
+		purgedAt:  map[task.Partition]int64{},
 		committer: committer{failures: patience{log: log, what: "start a transactional producer"}},
-		chores:    chores{reportAt: now, surveyAt: now, warnedAt: map[*graph.Node]time.Time{}},
+		chores:    chores{reportAt: now, surveyAt: now, sweepAt: now, warnedAt: map[*graph.Node]time.Time{}},
 	}
 	for _, f := range []**fetcher{&l.fetcher, &l.restorer} {
 		if *f, err = startFetcher(ctx, &d.config); err != nil {
@@ -94,9 +96,19 @@ func (d *Driver) serve(stop context.Context, cluster *cluster, member *member) (
 		defer (*f).wait()
 		defer cancel()
 	}
+	l.openDisk(filepath.Join(member.identity.dir, "tables"))
+	defer l.closeDisk()
+	l.startGlobals()
+	l.offerCopies()
 	l.background.Go(func() { member.run(ctx) })
 
 	err = l.run(stop.Done())
+	if err == nil {
+		err = l.saveAll()
+	}
+	if diskErr := l.disk.Err(); diskErr != nil {
+		err = diskFailure(diskErr) // whatever else went wrong may have come of it
+	}
 
 	l.closeProducer()
 	cancel()

@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	fetchMaxBytes          = 4 << 20
 	fetchPartitionMaxBytes = 1<<20 + 1<<10
 	fetchWait              = 250 * time.Millisecond
 	// A partition that is resumed waits for the fetch in flight, so that is kept short.
@@ -29,10 +28,11 @@ const (
 // those show that a partition is caught up as of now, and where it ends when its last
 // offsets are markers, aborted records or gaps left by compaction.
 type fetcher struct {
-	ctx     context.Context
-	cluster *cluster // with connections of its own, since fetches on one wait in line
-	out     chan []fetched
-	running sync.WaitGroup
+	ctx      context.Context
+	cluster  *cluster // with connections of its own, since fetches on one wait in line
+	out      chan []fetched
+	running  sync.WaitGroup
+	maxBytes int32
 
 	mu        sync.Mutex
 	cursors   map[*cursor]bool
@@ -44,11 +44,11 @@ type fetcher struct {
 type cursor struct {
 	task.Partition
 	// deliver runs in the loop, and never after the cursor was removed.
-	deliver func(task.Batch) error
-	offset  int64
-	paused  bool
-	leader  int32 // or noLeader
-	topicID [16]byte
+	deliver        func(task.Batch) error
+	offset         int64
+	paused, failed bool
+	leader         int32 // or noLeader
+	topicID        [16]byte
 }
 
 const noLeader = -1
@@ -80,7 +80,7 @@ func startFetcher(ctx context.Context, config *Config) (*fetcher, error) {
 		return nil, err
 	}
 	f := &fetcher{
-		ctx: ctx, cluster: &cluster{client: client, log: config.Logger}, out: make(chan []fetched),
+		ctx: ctx, cluster: &cluster{client: client, log: config.Logger}, out: make(chan []fetched), maxBytes: config.fetchBytes(),
 		cursors: map[*cursor]bool{}, brokers: map[int32]*brokerFetcher{}, unlocated: make(chan struct{}, 1),
 	}
 	f.running.Go(f.locate)
@@ -122,6 +122,22 @@ func (f *fetcher) setPaused(c *cursor, paused bool) {
 		nudge(broker.wake)
 	}
 	c.paused = paused
+}
+
+// skip resumes a cursor that an error has stopped, further on.
+func (f *fetcher) skip(c *cursor, offset int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.cursors[c] {
+		c.offset, c.failed = offset, false
+		nudge(f.brokers[c.leader].wake)
+	}
+}
+
+func (f *fetcher) fail(c *cursor) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c.failed = true
 }
 
 // locate finds the leader of each cursor that has none.
@@ -233,14 +249,14 @@ func (f *fetcher) fetchFrom(id int32, broker *brokerFetcher) {
 func (f *fetcher) prepare(id int32, broker *brokerFetcher, interrupt context.CancelFunc) (*kmsg.FetchRequest, map[task.Partition]*cursor) {
 	request := kmsg.NewPtrFetchRequest()
 	request.IsolationLevel, request.SessionEpoch = 1, -1 // read_committed, and no session
-	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, fetchMaxBytes, int32(fetchWait.Milliseconds())
+	request.MinBytes, request.MaxBytes, request.MaxWaitMillis = 1, f.maxBytes, int32(fetchWait.Milliseconds())
 	cursors, position := map[task.Partition]*cursor{}, map[string]int{}
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	broker.interrupt = interrupt
 	for c := range f.cursors { // in random order, so that MaxBytes starves no partition
-		if c.leader != id {
+		if c.leader != id || c.failed {
 			continue
 		}
 		if c.paused {
@@ -290,10 +306,10 @@ func (f *fetcher) unpack(response *kmsg.FetchResponse, cursors map[task.Partitio
 					Records: p.Records, Bytes: bytes, Next: next, End: p.HighWatermark, Stable: p.LastStableOffset, AsOf: asOf,
 				}})
 			case errors.Is(p.Err, kerr.OffsetOutOfRange):
-				f.setPaused(c, true)
+				f.fail(c)
 				results = append(results, fetched{cursor: c, err: outOfRangeError{c.Partition, c.offset}})
 			case isLasting(p.Err) || !fromBroker:
-				f.setPaused(c, true)
+				f.fail(c)
 				results = append(results, fetched{cursor: c, err: fmt.Errorf("read %s at offset %d: %w", c.Partition, c.offset, p.Err)})
 			default:
 				failed, passing = append(failed, c), fmt.Errorf("%s: %w", c.Partition, p.Err)

@@ -3,9 +3,6 @@ package driver
 import (
 	"context"
 	"errors"
-	"maps"
-	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,13 +16,14 @@ type loop struct {
 	ctx     context.Context // outlives the request to stop, so that the last commit can finish
 	config  *Config
 	log     *zap.Logger
-	env     *task.Env
+	layout  *layout
+	env     *task.Env // the layout's, until a drain is agreed
 	cluster *cluster
 	monitor *monitor
 
 	member            *member
 	fetcher, restorer *fetcher
-	replies           chan func() error
+	replies, edits    chan func() error
 	background        sync.WaitGroup
 
 	membership *membership
@@ -35,14 +33,19 @@ type loop struct {
 	slots      map[task.ID]*slot
 	positions  map[task.Partition]*positionsCopy
 
+	globals []*globalCopy
+	// purgedAt is one more than the offset last found purged.
+	purgedAt map[task.Partition]int64
+
 	committer
+	keeper
 	chores
 }
 
 const tickInterval = 100 * time.Millisecond
 
-// errReshaped ends a loop so that another can start on the topics as they now are.
-var errReshaped = errors.New("an input topic has gained partitions")
+// errStartOver ends a loop so that another can start on the topics and disk as they now are.
+var errStartOver = errors.New("starting over")
 
 // run returns nil once stop is closed or the drain is done, with everything committed.
 func (l *loop) run(stop <-chan struct{}) error {
@@ -62,7 +65,7 @@ func (l *loop) run(stop <-chan struct{}) error {
 		if err == nil && !stopped {
 			busy, err = l.step()
 		}
-		if stopped || errors.Is(err, errReshaped) {
+		if stopped || errors.Is(err, errStartOver) {
 			return errors.Join(l.commitNow(), err)
 		}
 		if err != nil {
@@ -74,6 +77,7 @@ func (l *loop) run(stop <-chan struct{}) error {
 
 // await handles the next event.
 func (l *loop) await(stop <-chan struct{}, tick <-chan time.Time) error {
+	edits, restores := l.growthChannels()
 	select {
 	case <-stop:
 	case <-tick:
@@ -86,7 +90,11 @@ func (l *loop) await(stop <-chan struct{}, tick <-chan time.Time) error {
 		return reply()
 	case results := <-l.fetcher.out:
 		return l.deliver(l.fetcher, results)
-	case results := <-l.restorer.out:
+	case edit := <-edits:
+		return edit()
+	case err := <-l.saved:
+		return l.finishSave(err)
+	case results := <-restores:
 		return l.deliver(l.restorer, results)
 	}
 	return nil
@@ -95,7 +103,8 @@ func (l *loop) await(stop <-chan struct{}, tick <-chan time.Time) error {
 // collect handles the events that are ready. It takes one answer from each fetcher, so that
 // a long restore cannot starve the tasks that run.
 func (l *loop) collect() error {
-	fetches, restores := l.fetcher.out, l.restorer.out
+	fetches := l.fetcher.out
+	edits, restores := l.growthChannels()
 	for {
 		var err error
 		select {
@@ -105,6 +114,10 @@ func (l *loop) collect() error {
 			err = l.settle(outcome)
 		case reply := <-l.replies:
 			err = reply()
+		case edit := <-edits:
+			err, edits = edit(), nil
+		case outcome := <-l.saved:
+			err = l.finishSave(outcome)
 		case results := <-fetches:
 			err, fetches = l.deliver(l.fetcher, results), nil
 		case results := <-restores:
@@ -118,6 +131,14 @@ func (l *loop) collect() error {
 	}
 }
 
+// growthChannels returns the events that add to state, unless it has outgrown its memory.
+func (l *loop) growthChannels() (chan func() error, chan []fetched) {
+	if l.overflowing {
+		return nil, nil
+	}
+	return l.edits, l.restorer.out
+}
+
 // step runs the tasks once, commits if that is due, and reports whether they have more to do.
 func (l *loop) step() (busy bool, err error) {
 	if err := l.collect(); err != nil {
@@ -126,13 +147,17 @@ func (l *loop) step() (busy bool, err error) {
 	if err := l.startRestored(); err != nil {
 		return false, err
 	}
-	l.tendAll()
 	load := l.host.Load()
-	if load.Bytes < maxCommitBytes {
+	l.tendAll(load)
+	l.manageMemory()
+	if l.hasRoom(load) {
 		if err := l.host.Run(time.Now().UnixMilli()); err != nil {
 			return false, err
 		}
 		load = l.host.Load()
+	}
+	if err := l.disk.Err(); err != nil {
+		return false, err
 	}
 	if l.commitDue(load) {
 		if err := l.beginCommit(); err != nil {
@@ -140,16 +165,20 @@ func (l *loop) step() (busy bool, err error) {
 		}
 		load = l.host.Load()
 	}
-	l.tendAll()
+	l.tendAll(load)
 	l.watchDrain()
 	l.doChores()
-	return load.Busy && load.Bytes < maxCommitBytes, nil
+	return load.Busy && l.hasRoom(load), nil
 }
 
-func (l *loop) tendAll() {
+func (l *loop) hasRoom(load task.Load) bool {
+	return load.Bytes < l.config.commitBytes() && !l.overflowing
+}
+
+func (l *loop) tendAll(load task.Load) {
 	for _, s := range l.slots {
 		if s.Started() {
-			l.tend(s)
+			l.tend(s, load.Queued > l.config.queueBytes())
 		}
 	}
 }
@@ -160,7 +189,10 @@ func (l *loop) deliver(from *fetcher, results []fetched) error {
 			continue
 		}
 		if gap, ok := errors.AsType[outOfRangeError](result.err); ok {
-			return l.explainGap(gap)
+			if err := l.handleGap(result.cursor, gap); err != nil {
+				return err
+			}
+			continue
 		}
 		if result.err != nil {
 			return result.err
@@ -179,107 +211,6 @@ func (l *loop) async(ctx context.Context, work func(context.Context) func() erro
 			send(ctx, l.replies, reply)
 		}
 	})
-}
-
-func (l *loop) rebalance(event groupEvent) error {
-	if event.err != nil {
-		return event.err
-	}
-	defer close(event.applied)
-	if event.membership != nil && l.config.Drain && event.assignment.Drain == nil {
-		return errMixedDrain
-	}
-	kept := event.membership == l.membership
-	if kept && len(without(l.assignment.partitions, event.assignment.partitions)) > 0 {
-		if err := l.commitNow(); err != nil {
-			return err
-		}
-	}
-	if plan := event.assignment.Drain; plan != nil && plan.ID != l.env.Drain {
-		// The tasks' Env must not change under them, nor under a request in flight.
-		env := *l.env
-		env.Drain, l.env = plan.ID, &env
-		l.drain, kept = &drainWatch{ends: maps.Clone(plan.Ends)}, false
-	}
-	hadWork := l.membership != nil
-	l.membership, l.assignment = event.membership, event.assignment
-	if event.membership != nil {
-		l.log.Info("joined the group", zap.Int32("generation", l.membership.generation.Load()),
-			zap.Int("partitions", len(l.assignment.partitions)), zap.Int("standbys", len(l.assignment.Follow)))
-	}
-	switch {
-	case kept:
-		return l.reconcile()
-	case hadWork:
-		return l.restart()
-	}
-	l.resetTasks()
-	return l.reconcile()
-}
-
-// restart forgets everything that is not committed: it takes a new producer epoch, and
-// rebuilds every task from what the broker has.
-func (l *loop) restart() error {
-	if err := l.replaceProducer(); err != nil {
-		return err
-	}
-	l.resetTasks()
-	return l.reconcile()
-}
-
-func (l *loop) resetTasks() {
-	for _, s := range l.slots {
-		l.closeSlot(s)
-	}
-	l.host = task.NewHost(l.env)
-	l.host.Workers = runtime.GOMAXPROCS(0)
-}
-
-// reconcile brings the slots in line with the assignment. A task is owned only once all of
-// its partitions are.
-func (l *loop) reconcile() error {
-	assigned, followed := setOf(l.assignment.partitions), setOf(l.assignment.Follow)
-	var gained []*slot
-	for _, id := range l.env.IDs() {
-		partitions := partitionsOf(l.env, id)
-		own := !slices.ContainsFunc(partitions, func(p task.Partition) bool { return !assigned[p] })
-		wanted := own || followed[partitions[0]]
-		if s := l.slots[id]; s != nil && (!wanted || s.owned && !own) {
-			l.closeSlot(s)
-		}
-		if wanted && l.slots[id] == nil {
-			if err := l.openSlot(id); err != nil {
-				return err
-			}
-		}
-		if own && !l.slots[id].owned {
-			gained = append(gained, l.slots[id])
-		}
-	}
-	if len(gained) > 0 {
-		l.own(gained)
-	}
-	l.askedForAwaited = false
-	l.offerCopies()
-	return nil
-}
-
-// offerCopies tells the group member what state is here, and has it join again once the
-// tasks that wait to move here are warm.
-func (l *loop) offerCopies() {
-	var copies []stateCopy
-	warm := map[task.Partition]bool{}
-	for _, s := range l.slots {
-		if name := partitionsOf(l.env, s.ID)[0]; !s.owned {
-			copies, warm[name] = append(copies, stateCopy{name, s.warm()}), s.warm()
-		}
-	}
-	l.member.copies.Store(&copies)
-	awaited := l.assignment.Awaited
-	if len(awaited) > 0 && !l.askedForAwaited && !slices.ContainsFunc(awaited, func(p task.Partition) bool { return !warm[p] }) {
-		l.askedForAwaited = true
-		nudge(l.member.rejoin)
-	}
 }
 
 func isClosed(signal <-chan struct{}) bool {

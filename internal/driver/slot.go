@@ -3,7 +3,6 @@ package driver
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -22,7 +21,7 @@ type slot struct {
 	cancel context.CancelFunc
 
 	owned      bool
-	changelogs []*follower
+	changelogs []*keptLog
 	// target is known once the task is owned and the offsets have been listed.
 	target  *restoreTarget
 	ownedAt time.Time
@@ -42,6 +41,8 @@ type follower struct {
 	cursor    *cursor
 	next, end int64
 	known     bool // whether end is
+	// currentAt is a time since which no deletion can have been missed.
+	currentAt time.Time
 }
 
 // A positionsCopy mirrors a partition of the positions topic, which many tasks share. It is
@@ -55,12 +56,14 @@ type positionsCopy struct {
 const warmLag = 20_000
 
 func (s *slot) warm() bool {
-	return !slices.ContainsFunc(s.changelogs, func(f *follower) bool { return !f.known || f.end-f.next > warmLag })
+	return !slices.ContainsFunc(s.changelogs, func(f *keptLog) bool { return !f.known || f.end-f.next > warmLag })
 }
 
 func (l *loop) follow(f *follower, apply func([]*kgo.Record) error) {
 	f.cursor = l.restorer.add(f.Partition, f.next, func(batch task.Batch) error {
-		f.next, f.end, f.known = batch.Next, batch.End, true
+		if f.next, f.end, f.known = batch.Next, batch.End, true; f.next >= f.end {
+			f.currentAt = time.UnixMilli(batch.AsOf)
+		}
 		return apply(batch.Records)
 	})
 }
@@ -72,12 +75,15 @@ func (l *loop) openSlot(id task.ID) error {
 	}
 	s := &slot{Task: t, inputs: map[*task.Input]*cursor{}}
 	s.ctx, s.cancel = context.WithCancel(l.ctx)
-	for _, p := range t.Changelogs() {
-		f := &follower{Partition: p}
-		l.follow(f, func(records []*kgo.Record) error { return t.Restore(p.Topic, records) })
-		s.changelogs = append(s.changelogs, f)
-	}
 	l.slots[id] = s
+	for _, state := range t.Changelogs() {
+		kept, err := l.keep(state)
+		if err != nil {
+			return err
+		}
+		l.follow(&kept.follower, func(records []*kgo.Record) error { return t.Restore(state.Topic, records) })
+		s.changelogs = append(s.changelogs, kept)
+	}
 	return nil
 }
 
@@ -86,6 +92,7 @@ func (l *loop) closeSlot(s *slot) {
 	l.host.Remove(s.Task)
 	for _, f := range s.changelogs {
 		l.restorer.remove(f.cursor)
+		l.release(f)
 	}
 	for _, c := range s.inputs {
 		l.fetcher.remove(c)
@@ -99,7 +106,10 @@ func (l *loop) own(slots []*slot) {
 	for _, s := range slots {
 		s.owned, s.ownedAt = true, time.Now()
 		l.host.Adopt(s.Task)
-		state = append(append(state, s.Changelogs()...), s.Positions())
+		state = append(state, s.Positions())
+		for _, f := range s.changelogs {
+			state = append(state, f.Partition)
+		}
 		inputs = append(inputs, partitionsOf(l.env, s.ID)...)
 	}
 	l.async(l.ctx, func(ctx context.Context) func() error {
@@ -122,8 +132,7 @@ func (l *loop) startRestored() error {
 			continue
 		}
 		positions := l.positionsOf(s)
-		behind := func(f *follower) bool { return s.target == nil || f.next < s.target.ends[f.Partition] }
-		if behind(&positions.follower) || slices.ContainsFunc(s.changelogs, behind) {
+		if s.behind(&positions.follower) || slices.ContainsFunc(s.changelogs, func(f *keptLog) bool { return s.behind(&f.follower) }) {
 			needed[positions.Partition] = true
 		} else if err := l.start(s, positions); err != nil {
 			return err
@@ -139,6 +148,11 @@ func (l *loop) startRestored() error {
 		}
 	}
 	return nil
+}
+
+// behind is also true of a disk that is ahead of its changelog, until the fetch finds that out.
+func (s *slot) behind(f *follower) bool {
+	return s.target == nil || f.next < s.target.ends[f.Partition] || f.next > s.target.ends[f.Partition] && !f.known
 }
 
 func (l *loop) positionsOf(s *slot) *positionsCopy {
@@ -162,6 +176,7 @@ func (l *loop) start(s *slot, positions *positionsCopy) error {
 	}
 	for _, f := range s.changelogs {
 		l.restorer.remove(f.cursor)
+		f.running = true
 	}
 	for _, in := range s.Inputs {
 		if !in.Exists {
@@ -169,7 +184,7 @@ func (l *loop) start(s *slot, positions *positionsCopy) error {
 		}
 		p := task.Partition{Topic: in.Topic, Index: s.ID.Partition}
 		if in.Offset == task.Unknown {
-			in.Offset = s.target.starts[p]
+			in.Offset = max(s.target.starts[p], l.layout.stored.Start(p.Topic, p.Index))
 		}
 		s.inputs[in] = l.fetcher.add(p, in.Offset, func(batch task.Batch) error {
 			in.Push(batch)
@@ -185,7 +200,7 @@ func (l *loop) start(s *slot, positions *positionsCopy) error {
 const maxQueuedBytes = 2 << 20
 
 // tend starts a running task's calls, and fetches only what it has room for.
-func (l *loop) tend(s *slot) {
+func (l *loop) tend(s *slot, enoughQueued bool) {
 	for _, call := range s.TakeCalls() {
 		l.async(s.ctx, func(ctx context.Context) func() error {
 			reply := call(ctx)
@@ -199,20 +214,6 @@ func (l *loop) tend(s *slot) {
 		if l.drain != nil {
 			in.StopAt = l.drain.endOf(c.Partition)
 		}
-		l.fetcher.setPaused(c, in.Stopped() || in.Queued() > maxQueuedBytes)
+		l.fetcher.setPaused(c, in.Stopped() || enoughQueued || in.Queued() > maxQueuedBytes)
 	}
-}
-
-// explainGap stops the service with the size of a gap between its position and the log.
-func (l *loop) explainGap(gap outOfRangeError) error {
-	ctx, cancel := context.WithTimeout(l.ctx, connectTimeout)
-	defer cancel()
-	starts, err := l.cluster.offsets(ctx, logStart, []task.Partition{gap.Partition})
-	if err != nil {
-		return gap
-	}
-	if missing := starts[gap.Partition] - gap.offset; missing > 0 {
-		return fmt.Errorf("%d records of %s, from offset %d, were deleted before they were read; lengthen the topic's retention, and reset the service", missing, gap.Partition, gap.offset)
-	}
-	return fmt.Errorf("%s ends before offset %d, which the service has reached, so it was truncated or created again; reset the service", gap.Partition, gap.offset)
 }

@@ -23,6 +23,10 @@ type Status struct {
 	// changelogs of owned tasks.
 	Lag, RestoreLag int64
 	Holdups         []task.Holdup
+	// Loading names the global tables that are not current.
+	Loading []string
+	// MemoryBytes is the state in memory.
+	MemoryBytes int
 }
 
 // Total adds up the counts of all operators.
@@ -71,7 +75,12 @@ func (m *monitor) commitFailed() { m.update(func(s *Status) { s.FailedCommits++ 
 func (l *loop) publishStatus() {
 	holdups := l.host.Holdups()
 	l.monitor.update(func(status *Status) {
-		*status = Status{Counts: status.Counts, Commits: status.Commits, FailedCommits: status.FailedCommits, Holdups: holdups}
+		*status = Status{Counts: status.Counts, Commits: status.Commits, FailedCommits: status.FailedCommits, Holdups: holdups, MemoryBytes: l.memoryBytes}
+		for _, g := range l.globals {
+			if !g.Current {
+				status.Loading = append(status.Loading, g.name)
+			}
+		}
 		for _, s := range l.slots {
 			switch {
 			case s.Started():
@@ -91,6 +100,21 @@ func (l *loop) publishStatus() {
 			}
 		}
 	})
+}
+
+// reportRestores logs every few seconds while tasks wait for state, and once when that is over.
+func (l *loop) reportRestores() {
+	const interval = 3 * time.Second
+	status := &l.monitor.status // the loop is its only writer
+	switch waiting := status.Restoring > 0 || len(status.Loading) > 0; {
+	case waiting && l.restoreReportAt.IsZero():
+		l.restoreReportAt = time.Now()
+	case waiting && due(&l.restoreReportAt, interval):
+		l.log.Info("restoring", zap.Int("tasks", status.Restoring), zap.Int64("records_left", status.RestoreLag), zap.Strings("global_tables", status.Loading))
+	case !waiting && !l.restoreReportAt.IsZero():
+		l.restoreReportAt = time.Time{}
+		l.log.Info("running", zap.Int("tasks", status.Running))
+	}
 }
 
 // report logs what an operator would otherwise have to ask for.

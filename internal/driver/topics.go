@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/millrace-go/millrace/internal/description"
 	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/internal/graph"
 	"github.com/millrace-go/millrace/internal/task"
@@ -35,23 +37,38 @@ func topicSettings(topic graph.PlannedTopic) map[string]string {
 	case graph.RoleChangelog, graph.RoleRepartition:
 		settings["segment.bytes"] = strconv.Itoa(64 << 20)
 	}
+	if topic.Role == graph.RoleChangelog {
+		settings["delete.retention.ms"] = strconv.FormatInt((7 * 24 * time.Hour).Milliseconds(), 10)
+	}
 	if topic.Role.Internal() {
 		settings["max.message.bytes"] = "1048588" // Kafka's own default
 	}
 	return settings
 }
 
-// layOut waits for the inputs, creates the other topics and learns their shapes.
-func (c *cluster) layOut(ctx context.Context, plan *graph.Plan, config *Config) (*task.Env, error) {
-	env := &task.Env{
+// A layout is the service's topics as the cluster has them.
+type layout struct {
+	*task.Env
+	ids     map[string][16]byte
+	created map[string]bool // by this process
+	// tombstonesLast is how long each changelog keeps a deletion.
+	tombstonesLast map[string]time.Duration
+	stored         *description.Description
+	doubts         int
+}
+
+// layOut waits for the inputs, checks the topology against the stored one, creates the other
+// topics and learns their shapes.
+func (c *cluster) layOut(ctx context.Context, plan *graph.Plan, config *Config) (*layout, error) {
+	l := &layout{ids: map[string][16]byte{}, created: map[string]bool{}, Env: &task.Env{
 		Plan: plan, Partitions: map[string]int32{},
 		IdleTimeout: config.IdleTimeout.Milliseconds(), MaxDeadLetters: config.MaxDeadLetters,
-	}
+	}}
 	var awaited string
 	for {
-		missing, err := retry(ctx, c.log, "prepare the topics", func() (string, error) { return c.prepareTopics(ctx, env, config) })
+		missing, err := retry(ctx, c.log, "prepare the topics", func() (string, error) { return c.prepareTopics(ctx, l, config) })
 		if err != nil || missing == "" {
-			return env, err
+			return l, err
 		}
 		if missing != awaited {
 			c.log.Warn("waiting for an input topic that does not exist; create it, or name another with --input", zap.String("topic", missing))
@@ -62,7 +79,7 @@ func (c *cluster) layOut(ctx context.Context, plan *graph.Plan, config *Config) 
 	}
 }
 
-func (c *cluster) prepareTopics(ctx context.Context, env *task.Env, config *Config) (missingInput string, err error) {
+func (c *cluster) prepareTopics(ctx context.Context, env *layout, config *Config) (missingInput string, err error) {
 	plan := env.Plan
 	brokers, err := c.countPartitions(ctx, env)
 	if err != nil {
@@ -72,6 +89,10 @@ func (c *cluster) prepareTopics(ctx context.Context, env *task.Env, config *Conf
 		if topic.Role == graph.RoleInput && env.Partitions[topic.Name] == 0 {
 			return topic.Name, nil
 		}
+	}
+	next, err := c.checkDescription(ctx, env, config)
+	if err != nil {
+		return "", err
 	}
 	// The positions topic is created first and alone. Its partition count is the service's
 	// for good, so instances that start together cannot disagree.
@@ -93,7 +114,13 @@ func (c *cluster) prepareTopics(ctx context.Context, env *task.Env, config *Conf
 	if err := c.fitPartitions(ctx, env, width); err != nil {
 		return "", err
 	}
-	return "", c.readSettings(ctx, env)
+	if err := c.readSettings(ctx, env); err != nil {
+		return "", err
+	}
+	if _, err := c.countPartitions(ctx, env); err != nil {
+		return "", err
+	}
+	return "", c.storeDescription(ctx, env, config, next)
 }
 
 func topicNames(plan *graph.Plan) []string {
@@ -104,16 +131,17 @@ func topicNames(plan *graph.Plan) []string {
 	return names
 }
 
-func (c *cluster) countPartitions(ctx context.Context, env *task.Env) (brokers int, err error) {
+func (c *cluster) countPartitions(ctx context.Context, env *layout) (brokers int, err error) {
 	described, brokers, err := c.describe(ctx, topicNames(env.Plan)...)
 	for name, info := range described {
+		env.ids[name] = info.id
 		env.Partitions[name] = max(env.Partitions[name], int32(len(info.leaders)))
 	}
 	return brokers, err
 }
 
 // create makes those of topics that do not exist, and notes their partition counts.
-func (c *cluster) create(ctx context.Context, env *task.Env, brokers int, topics []graph.PlannedTopic, width int32) error {
+func (c *cluster) create(ctx context.Context, env *layout, brokers int, topics []graph.PlannedTopic, width int32) error {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	for _, topic := range topics {
 		if env.Partitions[topic.Name] > 0 {
@@ -122,6 +150,8 @@ func (c *cluster) create(ctx context.Context, env *task.Env, brokers int, topics
 		t := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: width, ReplicationFactor: int16(min(brokers, 3))}
 		if topic.Stage != nil {
 			t.NumPartitions = env.Tasks(topic.Stage)
+		} else if topic.Single() {
+			t.NumPartitions = 1
 		}
 		settings := topicSettings(topic)
 		if t.ReplicationFactor >= 3 {
@@ -146,7 +176,7 @@ func (c *cluster) create(ctx context.Context, env *task.Env, brokers int, topics
 			failures = append(failures, fmt.Errorf("create topic %s: %w%s", topic.Topic, err, detail(topic.ErrorMessage)))
 			continue
 		}
-		env.Partitions[topic.Topic] = topic.NumPartitions
+		env.Partitions[topic.Topic], env.created[topic.Topic] = topic.NumPartitions, true
 		c.log.Debug("created a topic", zap.String("topic", topic.Topic), zap.Int32("partitions", topic.NumPartitions))
 	}
 	return cmp.Or(failures...)
@@ -160,7 +190,7 @@ func detail(message *string) string {
 }
 
 // fitPartitions widens the changelogs of a stage whose input has grown.
-func (c *cluster) fitPartitions(ctx context.Context, env *task.Env, width int32) error {
+func (c *cluster) fitPartitions(ctx context.Context, env *layout, width int32) error {
 	for _, topic := range env.Plan.Topics {
 		switch have := env.Partitions[topic.Name]; {
 		case have > flow.MaxTasks && topic.Role != graph.RoleOutput:
@@ -178,8 +208,9 @@ func (c *cluster) fitPartitions(ctx context.Context, env *task.Env, width int32)
 	return nil
 }
 
-// readSettings learns how large a record each topic takes.
-func (c *cluster) readSettings(ctx context.Context, env *task.Env) error {
+// readSettings learns how large a record each topic takes, and refuses an internal topic that
+// could lose records.
+func (c *cluster) readSettings(ctx context.Context, env *layout) error {
 	own := slices.DeleteFunc(slices.Clone(env.Plan.Topics), func(t graph.PlannedTopic) bool { return t.Role == graph.RoleInput })
 	names := make([]string, len(own))
 	for i, topic := range own {
@@ -189,7 +220,7 @@ func (c *cluster) readSettings(ctx context.Context, env *task.Env) error {
 	if err != nil {
 		return err
 	}
-	env.RecordLimits = map[string]int{}
+	env.RecordLimits, env.tombstonesLast = map[string]int{}, map[string]time.Duration{}
 	for _, topic := range own {
 		resource, err := described.On(topic.Name, nil)
 		if err := cmp.Or(err, resource.Err); err != nil {
@@ -201,6 +232,34 @@ func (c *cluster) readSettings(ctx context.Context, env *task.Env) error {
 		}
 		if limit, err := strconv.Atoi(actual["max.message.bytes"]); err == nil && limit-batchFraming < flow.DefaultRecordLimit {
 			env.RecordLimits[topic.Name] = limit - batchFraming
+		}
+		if ms, err := strconv.ParseInt(actual["delete.retention.ms"], 10, 64); err == nil {
+			env.tombstonesLast[topic.Name] = time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+		}
+		switch err := checkSettings(topic, actual, env.RecordLimits); {
+		case err != nil && topic.Role.Internal():
+			return refusal{err}
+		case err != nil:
+			c.log.Warn(err.Error())
+		}
+	}
+	return nil
+}
+
+func checkSettings(topic graph.PlannedTopic, actual map[string]string, limits map[string]int) error {
+	wanted, vital := topicSettings(topic), []string{"cleanup.policy"}
+	if topic.Role == graph.RoleOutput {
+		return nil
+	}
+	if !topic.Compacted {
+		vital = append(vital, "retention.ms", "retention.bytes")
+	}
+	if _, tooLow := limits[topic.Name]; tooLow && topic.Role.Internal() {
+		vital = append(vital, "max.message.bytes")
+	}
+	for _, name := range vital {
+		if value, known := actual[name]; known && value != wanted[name] {
+			return fmt.Errorf("topic %s has %s=%s, which can lose records; set it to %s", topic.Name, name, value, wanted[name])
 		}
 	}
 	return nil

@@ -16,6 +16,8 @@ type Operator struct {
 	// Shuffle takes the rows of a shuffle's sending end.
 	Shuffle *Shuffle
 
+	// Start runs once state is restored, before any other hook of any operator.
+	Start func()
 	// Consume handles a record of a source's topic.
 	Consume func(*kgo.Record)
 	// Receive handles a row at a shuffle's receiving end.

@@ -63,8 +63,8 @@ func (o *Outbox) Copy(data []byte) []byte {
 	return kept
 }
 
-// Send queues a copy of r. The bytes that r points to must not change afterwards.
-func (s *Scope) Send(r *kgo.Record) {
+// Send queues a copy of r, and returns it. The bytes that r points to must not change afterwards.
+func (s *Scope) Send(r *kgo.Record) *kgo.Record {
 	o := &s.Outbox
 	if len(o.recordSlab) == 0 {
 		o.recordSlab = make([]kgo.Record, recordsPerSlab)
@@ -75,6 +75,7 @@ func (s *Scope) Send(r *kgo.Record) {
 	size := RecordSize(r) + recordOverhead
 	o.bytes, s.budget.bytes = o.bytes+size, s.budget.bytes-size
 	s.Journal.Record(o, 0)
+	return kept
 }
 
 // Undo takes back the last record.

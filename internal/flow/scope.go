@@ -25,6 +25,10 @@ type Settings struct {
 	RecordLimits map[string]int
 	// SourceTopics names the topic behind each SourceID.
 	SourceTopics map[SourceID]string
+	// Globals are by name.
+	Globals map[string]*Global
+	// Incarnation changes when the service is reset.
+	Incarnation string
 }
 
 // A Scope is one task, as its operators see it.
@@ -73,6 +77,9 @@ func (s *Scope) Grant(steps int) {
 	s.budget.steps, s.budget.bytes = steps, maxBytesPerTurn
 	s.budget.expired.Store(false)
 }
+
+// Output returns the bytes that the turn has written.
+func (s *Scope) Output() int { return maxBytesPerTurn - s.budget.bytes }
 
 // Expire ends the turn early. It may be called from any goroutine.
 func (s *Scope) Expire() { s.budget.expired.Store(true) }

@@ -3,6 +3,9 @@
 package graph
 
 import (
+	"slices"
+
+	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/internal/flow"
 )
 
@@ -10,6 +13,29 @@ import (
 type Graph struct {
 	Name  string
 	Nodes []*Node
+	// Pins are settings of the user's that must not change while there is state.
+	Pins map[string]string
+}
+
+// A Global is a table that every instance holds whole. It is loaded from Topic, if that
+// is set.
+type Global struct {
+	Name  string
+	Topic *Topic
+	Open  func(*flow.Global)
+}
+
+// Globals returns the global tables that some node uses.
+func (g *Graph) Globals() []*Global {
+	var globals []*Global
+	for _, n := range g.Nodes {
+		for _, global := range n.Globals {
+			if !slices.Contains(globals, global) {
+				globals = append(globals, global)
+			}
+		}
+	}
+	return globals
 }
 
 // A Node is one operator.
@@ -26,7 +52,15 @@ type Node struct {
 	Outputs []*Port
 	Open    func(*flow.Operator)
 
+	Globals []*Global
+	// Rows is the stored form of a shuffle's rows.
+	Rows codec.Shape
+
 	Stateful bool
+	// Removable says that a later topology may leave the node out without losing anything.
+	Removable bool
+	// Standalone marks a source that reads no topic. It runs in one task.
+	Standalone bool
 	// UsesTime marks a node that needs event time, and AssignsTime one that sets it.
 	UsesTime, AssignsTime bool
 

@@ -54,11 +54,14 @@ const (
 	RoleRepartition Role = "repartition"
 	RoleChangelog   Role = "changelog"
 	RolePositions   Role = "positions"
+	RoleDescription Role = "description"
+	// A placeholder stays empty. Its one partition gives the group something to assign.
+	RolePlaceholder Role = "placeholder"
 )
 
 // Internal reports whether only the engine reads topics of this role.
 func (r Role) Internal() bool {
-	return r == RoleRepartition || r == RoleChangelog || r == RolePositions
+	return r == RoleRepartition || r == RoleChangelog || r == RolePositions || r == RoleDescription || r == RolePlaceholder
 }
 
 // A PlannedTopic is a topic under its name on the cluster.
@@ -69,6 +72,9 @@ type PlannedTopic struct {
 	// Stage owns a changelog, which needs a partition for each of its tasks.
 	Stage *Stage
 }
+
+// Single reports whether the topic has one partition, however wide the service is.
+func (t PlannedTopic) Single() bool { return t.Role == RoleDescription || t.Role == RolePlaceholder }
 
 const maxTopicName = 249
 
@@ -93,6 +99,11 @@ func (g *Graph) InputNames() []string {
 			names = append(names, n.Reads.Name)
 		}
 	}
+	for _, global := range g.Globals() {
+		if global.Topic != nil && !slices.Contains(names, global.Topic.Name) {
+			names = append(names, global.Topic.Name)
+		}
+	}
 	return names
 }
 
@@ -112,6 +123,11 @@ func (p *Plan) Changelog(n *Node) string { return p.App + "-" + n.Name + "-chang
 
 // Positions returns the topic of offsets and watermarks.
 func (p *Plan) Positions() string { return p.App + "-positions" }
+
+// Description returns the topic that says what the stored state means.
+func (p *Plan) Description() string { return p.App + "-description" }
+
+func (p *Plan) placeholder(n *Node) string { return p.App + "-" + n.Name + "-placeholder" }
 
 // DeadLetters returns the topic of failed records.
 func (p *Plan) DeadLetters() string { return p.App + ".dlq" }
@@ -138,6 +154,8 @@ func (p *Plan) inputOf(n *Node) (topic string, ok bool) {
 		return p.Topic(n.Reads.Name), true
 	case n.Sender != nil:
 		return p.Repartition(n), true
+	case n.Standalone:
+		return p.placeholder(n), true
 	}
 	return "", false
 }
@@ -192,12 +210,13 @@ func (s *Stage) addReader(topic string, n *Node) {
 
 func (p *Plan) listTopics() error {
 	var all []PlannedTopic
+	for _, name := range p.InputNames() {
+		all = append(all, PlannedTopic{Name: p.Topic(name), Role: RoleInput})
+	}
 	readBack := map[string]bool{}
 	for _, n := range p.Nodes {
-		if n.Reads != nil && len(p.Writers(n.Reads.Name)) > 0 {
+		if n.Reads != nil {
 			readBack[n.Reads.Name] = true
-		} else if n.Reads != nil {
-			all = append(all, PlannedTopic{Name: p.Topic(n.Reads.Name), Role: RoleInput})
 		}
 	}
 	for _, n := range p.Nodes {
@@ -214,11 +233,15 @@ func (p *Plan) listTopics() error {
 		if n.Sends {
 			all = append(all, PlannedTopic{Name: p.Repartition(n), Role: RoleRepartition})
 		}
+		if n.Standalone {
+			all = append(all, PlannedTopic{Name: p.placeholder(n), Role: RolePlaceholder})
+		}
 		if n.Stateful {
 			all = append(all, PlannedTopic{Name: p.Changelog(n), Role: RoleChangelog, Compacted: true, Stage: p.StageOf(n)})
 		}
 	}
 	all = append(all, PlannedTopic{Name: p.Positions(), Role: RolePositions, Compacted: true})
+	all = append(all, PlannedTopic{Name: p.Description(), Role: RoleDescription, Compacted: true})
 
 	roles := map[string]Role{}
 	for _, topic := range all {

@@ -106,7 +106,7 @@ func checkNames(n *Node, owners map[string]*Node) []error {
 			mistakes = append(mistakes, n.Mistake("%q is not a topic name; %s", topic.Name, nameRule))
 		}
 	}
-	if !n.Stateful && !n.Sends {
+	if !n.Stateful && !n.Sends && !n.Standalone {
 		return mistakes
 	}
 	owned := "state " + n.Name
@@ -153,7 +153,7 @@ func untimedSource(n *Node, seen map[*Node]bool) *Node {
 		return nil
 	}
 	seen[n] = true
-	if n.Reads != nil {
+	if n.Reads != nil || n.Standalone {
 		return n
 	}
 	for _, up := range n.Upstream() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-go/millrace/changelog"
 	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/internal/graph"
 )
@@ -17,8 +18,8 @@ import (
 //
 // A position record, format 1, in partition (task's partition mod partition count):
 //
-//	key:   "offset/<topic>/<partition>" or "time/<topic>/<n>/<partition>"
-//	value: 0x01 | what the input or the topic's nth EventTime saved
+//	key:   "offset/<topic>/<partition>", "read/<topic>/<partition>" or "time/<topic>/<n>/<partition>"
+//	value: 0x01 | what the input, its readHistory or the topic's nth EventTime saved
 const checkpointVersion = 1
 
 type checkpoint struct {
@@ -35,6 +36,9 @@ func (t *Task) listCheckpoints() {
 	for _, in := range t.Inputs {
 		if in.Exists {
 			add("offset/"+in.Topic, in)
+		}
+		if in.Exists && in.history != nil {
+			add("read/"+in.Topic, in.history)
 		}
 	}
 	clocks := map[string]int{}
@@ -62,23 +66,30 @@ func (t *Task) Positions() Partition {
 	return Partition{topic, t.ID.Partition % t.env.Partitions[topic]}
 }
 
-// Changelogs returns the partitions that hold the task's state.
-func (t *Task) Changelogs() []Partition {
-	var partitions []Partition
+// A Changelog is an operator's state, with the partition that backs it.
+type Changelog struct {
+	Partition
+	Node *graph.Node
+	Log  *changelog.Log
+}
+
+// Changelogs returns the task's state.
+func (t *Task) Changelogs() []Changelog {
+	var logs []Changelog
 	for _, op := range t.operators {
 		if op.Log != nil {
-			partitions = append(partitions, Partition{t.env.Plan.Changelog(op.node), t.ID.Partition})
+			logs = append(logs, Changelog{Partition{t.env.Plan.Changelog(op.node), t.ID.Partition}, op.node, op.Log})
 		}
 	}
-	return partitions
+	return logs
 }
 
 // Restore applies committed records of Positions or one of Changelogs, in order.
 func (t *Task) Restore(topic string, records []*kgo.Record) error {
 	apply := t.restoreCheckpoint
-	for _, op := range t.operators {
-		if op.Log != nil && t.env.Plan.Changelog(op.node) == topic {
-			apply = op.Log.Restore
+	for _, c := range t.Changelogs() {
+		if c.Topic == topic {
+			apply = c.Log.Restore
 		}
 	}
 	for _, r := range records {
@@ -105,16 +116,18 @@ func (t *Task) restoreCheckpoint(key, value []byte) error {
 	return nil
 }
 
-// saveState queues the change records of everything that differs from the last commit.
-func (t *Task) saveState() {
+// saveState queues the change records of everything that differs from the last commit, and
+// returns the last for each changelog.
+func (t *Task) saveState() (logged []*kgo.Record) {
 	scope := t.scope
-	write := func(to Partition, key, value []byte) {
-		scope.Send(&kgo.Record{Topic: to.Topic, Partition: to.Index, Key: scope.Outbox.Copy(key), Value: scope.Outbox.Copy(value)})
+	write := func(to Partition, key, value []byte) *kgo.Record {
+		return scope.Send(&kgo.Record{Topic: to.Topic, Partition: to.Index, Key: scope.Outbox.Copy(key), Value: scope.Outbox.Copy(value)})
 	}
-	for _, op := range t.operators {
-		if op.Log != nil {
-			to := Partition{t.env.Plan.Changelog(op.node), t.ID.Partition}
-			op.Log.Flush(func(key, value []byte) { write(to, key, value) })
+	for _, c := range t.Changelogs() {
+		var last *kgo.Record
+		c.Log.Flush(func(key, value []byte) { last = write(c.Partition, key, value) })
+		if last != nil {
+			logged = append(logged, last)
 		}
 	}
 	for _, c := range t.checkpoints {
@@ -123,4 +136,5 @@ func (t *Task) saveState() {
 			write(t.Positions(), c.key, value)
 		}
 	}
+	return logged
 }

@@ -16,6 +16,8 @@ type Commit struct {
 	// Offsets is never empty when Records is not: committing an offset under the
 	// group's generation is what fences a stale owner.
 	Offsets []Offset
+	// Logged has the last of Records in each changelog partition.
+	Logged []*kgo.Record
 	// Counts are by operator.
 	Counts map[*graph.Node]flow.Counts
 }
@@ -24,6 +26,8 @@ type Commit struct {
 type Offset struct {
 	Partition
 	Next int64
+	// Expendable is the offset below which the service no longer needs the topic's records.
+	Expendable int64
 	Finish
 }
 
@@ -58,7 +62,7 @@ func (h *Host) Commit(now int64) (Commit, error) {
 		if finishMoved {
 			t.checkpoints[0].saved = nil // a transaction needs a record to carry its offsets
 		}
-		t.saveState()
+		commit.Logged = append(commit.Logged, t.saveState()...)
 		if t.scope.Outbox.Bytes() > 0 || announced && i == 0 {
 			commit.Offsets = t.appendOffsets(commit.Offsets, finish)
 		}
@@ -82,7 +86,7 @@ func (h *Host) collect(t *Task) {
 func (t *Task) appendOffsets(offsets []Offset, finish Finish) []Offset {
 	for _, in := range t.Inputs {
 		if in.Exists {
-			offsets = append(offsets, Offset{Partition{in.Topic, t.ID.Partition}, in.Offset, finish})
+			offsets = append(offsets, Offset{Partition{in.Topic, t.ID.Partition}, in.Offset, in.expendable(), finish})
 		}
 	}
 	return offsets

@@ -26,6 +26,8 @@ type Host struct {
 	// Steps, if not zero, bounds a turn by units of work instead of by time, which
 	// makes a run repeatable.
 	Steps int
+	// RoundBytes of output end a Run. The tasks that had no turn go first in the next.
+	RoundBytes int
 
 	// What the next commit holds already.
 	records []*kgo.Record
@@ -34,9 +36,9 @@ type Host struct {
 
 // NewHost returns a host without tasks.
 func NewHost(env *Env) *Host {
-	return &Host{env: env, Workers: 1, settings: &flow.Settings{
+	return &Host{env: env, Workers: 1, RoundBytes: math.MaxInt, settings: &flow.Settings{
 		IdleTimeout: env.IdleTimeout, Topic: env.Plan.Topic, DeadLetterTopic: env.Plan.DeadLetters(),
-		RecordLimits: env.RecordLimits, SourceTopics: env.Plan.SourceTopics(),
+		RecordLimits: env.RecordLimits, SourceTopics: env.Plan.SourceTopics(), Globals: env.Globals, Incarnation: env.Incarnation,
 	}}
 }
 
@@ -77,12 +79,14 @@ func (h *Host) Run(now int64) error {
 	due := h.alignSources(busy, now)
 	workers := min(h.Workers, len(due))
 	length := min(max(roundLength*time.Duration(h.Workers)/time.Duration(len(due)+1), minTurn), maxTurn)
-	due = append(due, quiet...)
+	slices.SortStableFunc(due, func(a, b *Task) int { return cmp.Compare(a.lastTurn, b.lastTurn) })
+	due = append(quiet, due...)
 
-	var next atomic.Int64
+	var next, output atomic.Int64
 	work := func() {
-		for i := next.Add(1); i <= int64(len(due)); i = next.Add(1) {
+		for i := next.Add(1); i <= int64(len(due)) && output.Load() < int64(h.RoundBytes); i = next.Add(1) {
 			h.giveTurn(due[i-1], now, length)
+			output.Add(int64(due[i-1].scope.Output()))
 		}
 	}
 	var others sync.WaitGroup
@@ -160,6 +164,8 @@ type Load struct {
 	Failing bool
 	// Bytes estimates the size of a commit.
 	Bytes int
+	// Queued is the fetched input of the tasks that can run.
+	Queued int
 }
 
 // Load sums up the started tasks.
@@ -167,10 +173,15 @@ func (h *Host) Load() Load {
 	load := Load{Bytes: h.bytes}
 	for _, t := range h.started() {
 		busy := t.busy()
-		behind := busy || !t.full() && slices.ContainsFunc(t.Inputs, (*Input).hasBacklog)
+		behind := busy || !t.full() && !t.gated() && slices.ContainsFunc(t.Inputs, (*Input).hasBacklog)
 		load.Busy, load.Behind = load.Busy || busy, load.Behind || behind
 		load.Changed = load.Changed || t.changed
 		load.Bytes += t.scope.Outbox.Bytes()
+		for _, in := range t.Inputs {
+			if in.hasRecords() && busy {
+				load.Queued += in.queued
+			}
+		}
 		for _, op := range t.operators {
 			load.Failing = load.Failing || behind && op.Streak > 0
 			load.Changed = load.Changed || op.hasNews()

@@ -51,6 +51,8 @@ type Input struct {
 	end, stable, endAtStart int64
 	observed                int64
 
+	history *readHistory // of a topic that the topology writes and reads back
+
 	// At a shuffle's receiving end: the last word of each task upstream.
 	upstream []flow.Announcement
 	feeds    []flow.Progress
@@ -67,6 +69,9 @@ func (t *Task) newInput(declared graph.Input) *Input {
 		reader := t.operatorOf(node)
 		reader.input, in.readers = in, append(in.readers, reader)
 		in.timed = in.timed || node.NeedsTime
+	}
+	if reads := declared.Readers[0].Reads; reads != nil && !reads.Compacted && len(t.env.Plan.Writers(reads.Name)) > 0 {
+		in.history = &readHistory{input: in}
 	}
 	if sender := declared.Readers[0].Sender; sender != nil {
 		in.timed = in.timed && sender.Timed
@@ -167,6 +172,9 @@ func (in *Input) read() {
 // record makes one dead letter.
 func (in *Input) consume(record *kgo.Record) {
 	scope, first := in.task.scope, in.readers[0]
+	if first.node.Standalone {
+		return // nothing writes a placeholder
+	}
 	scope.Message = record
 	first.Counts[flow.Read]++
 	first.Attempt(func() {

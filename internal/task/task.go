@@ -28,6 +28,19 @@ type Env struct {
 	MaxDeadLetters int
 	// Drain identifies the drain under way, or is zero.
 	Drain uint64
+	// Incarnation changes when the service is reset.
+	Incarnation string
+	// Globals are the instance's global tables, by name. They change only between calls of a Host.
+	Globals map[string]*flow.Global
+}
+
+// OpenGlobals gives e empty global tables.
+func (e *Env) OpenGlobals() {
+	e.Globals = map[string]*flow.Global{}
+	for _, declared := range e.Plan.Globals() {
+		e.Globals[declared.Name] = new(flow.Global)
+		declared.Open(e.Globals[declared.Name])
+	}
 }
 
 // Tasks returns how many tasks a stage has.
@@ -67,6 +80,7 @@ type Task struct {
 	scope       *flow.Scope
 	operators   []*operator // upstream first
 	pausers     []*operator // those that can be Full
+	globals     []*flow.Global
 	checkpoints []*checkpoint
 	replies     []func()
 
@@ -114,6 +128,9 @@ func (t *Task) newOperator(node *graph.Node) *operator {
 	for _, port := range node.Inputs {
 		op.upstream = append(op.upstream, t.operatorOf(port.Node))
 	}
+	for _, global := range node.Globals {
+		t.globals = append(t.globals, t.env.Globals[global.Name])
+	}
 	if node.Stateful {
 		op.Log = changelog.NewLog(&t.scope.Journal, op.Fail)
 	}
@@ -134,6 +151,12 @@ func (t *Task) Start(now int64) {
 	for _, in := range t.Inputs {
 		in.observed = now
 	}
+	t.scope.Now = now
+	for _, op := range t.operators {
+		if op.Start != nil {
+			op.Protect(op.Start)
+		}
+	}
 }
 
 // Started reports whether Start has been called.
@@ -152,11 +175,15 @@ func (t *Task) Reply(reply func()) { t.replies = append(t.replies, reply) }
 // turn does the work that is due, until the budget that was granted runs out.
 func (t *Task) turn(now int64) {
 	t.scope.Now, t.lastTurn, t.interrupted = now, now, false
-	t.advance(false)
-	for _, reply := range t.replies {
-		reply()
+	gated := t.gated()
+	if gated {
+		t.scope.Grant(0)
 	}
-	if len(t.replies) > 0 {
+	t.advance(false)
+	if len(t.replies) > 0 && !gated {
+		for _, reply := range t.replies {
+			reply()
+		}
 		t.replies = nil
 		t.advance(false)
 	}
@@ -182,6 +209,11 @@ func (t *Task) furthestBehind() (behind *Input) {
 		}
 	}
 	return behind
+}
+
+// gated reports whether a global table that the task uses is loading, or has fallen behind.
+func (t *Task) gated() bool {
+	return slices.ContainsFunc(t.globals, func(g *flow.Global) bool { return !g.Current })
 }
 
 func (t *Task) full() bool {
@@ -259,6 +291,9 @@ func (e *DeadLetterStormError) Error() string {
 
 // busy reports whether a turn would do more than look at the clock.
 func (t *Task) busy() bool {
+	if t.gated() {
+		return false
+	}
 	if t.full() {
 		return len(t.replies) > 0 || slices.ContainsFunc(t.pausers, func(op *operator) bool { return op.Yielded })
 	}
