@@ -1,0 +1,135 @@
+// Package mysql looks rows up in MySQL or MariaDB. A table is described by the
+// same [cdc.Table] as its change events, and a row reads the same from both.
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	driver "github.com/go-sql-driver/mysql"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	ioTimeout   = 30 * time.Second
+	poolSize    = 8
+	// Connections are renewed so that they follow a failover, and dropped when
+	// idle before a firewall does it silently.
+	maxLifetime = 5 * time.Minute
+	maxIdleTime = time.Minute
+)
+
+// session overrides the DSN and the server wherever they would change what a
+// SELECT returns. An offset needs no time zone tables.
+var session = [...]struct{ name, value string }{
+	{"time_zone", "'+00:00'"},
+	{"character_set_client", "utf8mb4"},
+	{"character_set_connection", "utf8mb4"},
+	{"character_set_results", "utf8mb4"},
+	{"sql_mode", "''"},
+	{"sql_select_limit", "18446744073709551615"},
+	{"autocommit", "1"}, // or a connection would keep its first snapshot
+}
+
+// The driver's own messages quote parts of a DSN, which may be the password.
+var errBadDSN = errors.New("the MySQL DSN is not valid; want user:password@tcp(host:3306)/database, " +
+	"optionally followed by go-sql-driver/mysql's ?option=value")
+
+// A DB is a pool of connections to one server. It is safe for concurrent use.
+type DB struct {
+	pool          *sql.DB
+	user, address string
+}
+
+// Open checks dsn, which has go-sql-driver/mysql's form, and returns a pool that
+// connects when it is first used. No error of this package holds the password.
+func Open(dsn string) (*DB, error) {
+	config, ok := parseDSN(dsn)
+	if !ok {
+		return nil, errBadDSN
+	}
+	config.Timeout = cmp.Or(config.Timeout, dialTimeout)
+	config.ReadTimeout = cmp.Or(config.ReadTimeout, ioTimeout)
+	config.WriteTimeout = cmp.Or(config.WriteTimeout, ioTimeout)
+	config.Logger = &driver.NopLogger{}
+	config.ParseTime, config.ColumnsWithAlias, config.MultiStatements, config.AllowAllFiles = false, false, false, false
+	config.CheckConnLiveness = true
+	config.InterpolateParams = true // one round trip a query; the driver escapes the values
+	options := []driver.Option{driver.Charset("utf8mb4", ""), driver.TinyInt1IsBool(false)}
+	for _, variable := range session {
+		options = append(options, driver.AddParam(variable.name, variable.value))
+	}
+	if config.Apply(options...) != nil {
+		return nil, errBadDSN
+	}
+	connector, err := driver.NewConnector(config)
+	if err != nil {
+		return nil, errBadDSN
+	}
+	pool := sql.OpenDB(connector)
+	pool.SetMaxOpenConns(poolSize)
+	pool.SetMaxIdleConns(poolSize)
+	pool.SetConnMaxLifetime(maxLifetime)
+	pool.SetConnMaxIdleTime(maxIdleTime)
+	return &DB{pool: pool, user: config.User, address: config.Addr}, nil
+}
+
+func parseDSN(dsn string) (config *driver.Config, ok bool) {
+	defer func() { _ = recover() }() // the driver panics on its former option "strict"
+	config, err := driver.ParseDSN(dsn)
+	// The driver takes a URL's scheme for the user, and what follows a slash in
+	// the password for the database if none is named.
+	if err != nil || dsn == "" || strings.HasPrefix(dsn, "mysql://") || strings.Contains(config.DBName, "@") {
+		return nil, false
+	}
+	switch config.Net {
+	case "tcp", "tcp4", "tcp6":
+		_, port, _ := net.SplitHostPort(config.Addr)
+		_, err := strconv.ParseUint(port, 10, 16)
+		return config, err == nil
+	default:
+		return config, config.Net == "unix"
+	}
+}
+
+// Close closes the pool, once the queries that have begun are over.
+func (db *DB) Close() error { return db.pool.Close() }
+
+// Ping connects and logs in.
+func (db *DB) Ping(ctx context.Context) error { return db.explain(db.pool.PingContext(ctx)) }
+
+// String names the server and the user, for logs.
+func (db *DB) String() string { return fmt.Sprintf("MySQL at %s (user %s)", db.address, db.user) }
+
+// query calls each with every row's values, which last until it returns.
+func (db *DB) query(ctx context.Context, query string, args []any, each func(values [][]byte)) error {
+	rows, err := db.pool.QueryContext(ctx, query, args...)
+	if err != nil {
+		return db.explain(err)
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	if err != nil {
+		return db.explain(err)
+	}
+	values, targets := make([][]byte, len(names)), make([]any, len(names))
+	for i := range values {
+		targets[i] = (*sql.RawBytes)(&values[i])
+	}
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return db.explain(err)
+		}
+		each(values)
+	}
+	return db.explain(rows.Err())
+}
+
+func quote(identifier string) string { return "`" + strings.ReplaceAll(identifier, "`", "``") + "`" }
