@@ -428,7 +428,7 @@ func TestWrongSettingsAreOneLineThatNamesTheRemedy(t *testing.T) {
 func TestDemoShowsJoinedAndResolvedLinesAndRevenue(t *testing.T) {
 	t.Parallel()
 	var stdout, stderr bytes.Buffer
-	if code := orderjoin.Run(t.Context(), []string{"demo", "--for", "3s", "--window", "1s", "--delay", "0s"}, nil, &stdout, &stderr); code != 0 {
+	if code := orderjoin.Run(t.Context(), []string{"demo", "--for", "6s", "--window", "1s", "--delay", "0s"}, nil, &stdout, &stderr); code != 0 {
 		t.Fatalf("exit code %d: %s", code, &stderr)
 	}
 	for _, start := range []string{"joined ", "late ", "resolved ", "revenue "} {

@@ -36,7 +36,7 @@ func TestKillInMidTransactionLosesAndRepeatsNothing(t *testing.T) {
 		records = append(records, &kgo.Record{Topic: s.namespace + string(m.Table), Partition: m.Partition(l.partitions[m.Table]), Key: m.Key, Value: m.Value})
 	}
 	s.must(s.client.ProduceSync(t.Context(), records[:len(records)/3]...).FirstErr())
-	s.awaitRecords(joinedName, 10_000)
+	s.awaitJoined(10_000)
 	killed := false
 	for chunk := range slices.Chunk(records[len(records)/3:], 1000) {
 		s.must(s.client.ProduceSync(t.Context(), chunk...).FirstErr())
@@ -51,7 +51,7 @@ func TestKillInMidTransactionLosesAndRepeatsNothing(t *testing.T) {
 	for _, sent := range history.LineChanges() {
 		changes += len(sent)
 	}
-	s.awaitRecords(joinedName, changes*9/10)
+	s.awaitJoined(changes*9/10)
 	s.terminate(survivor)
 	s.succeeds(s.start(survivorDir, neverIdle, "--drain"))
 
@@ -142,7 +142,7 @@ func TestLateLinesWaitOutMySQLWhileOthersFlowEvenAcrossARestart(t *testing.T) {
 	dir := t.TempDir()
 	p := s.start(dir, "--idle-timeout=1h")
 	s.sendUndated(1, 10)
-	s.awaitRecords(joinedName, 1)
+	s.awaitJoined(1)
 
 	proxy.Cut()
 	s.sendUndated(2, 10)
@@ -151,21 +151,21 @@ func TestLateLinesWaitOutMySQLWhileOthersFlowEvenAcrossARestart(t *testing.T) {
 	missedBy := time.Now().Add(lookupPatience + time.Second)
 	s.sendOnTime(4, 0)
 	s.sendOnTime(5, 10)
-	s.awaitRecords(joinedName, 2)
+	s.awaitJoined(2)
 	s.await("a miss's patience to pass", func() bool { return time.Now().After(missedBy) })
 	s.terminate(p)
 
 	p = s.start(dir, "--idle-timeout=1h")
 	s.awaitLog(p, lookupFailed)
 	s.sendOnTime(6, 20)
-	s.awaitRecords(joinedName, 3)
+	s.awaitJoined(3)
 	if got, want := s.seen.lines(t), []string{"1 insert 10 lookup late", "4 insert 4 window", "5 insert 5 window"}; !slices.Equal(got, want) {
 		t.Errorf("during the outage, joined has %q; want %q", got, want)
 	}
 
 	s.exec("INSERT INTO ordermain (oid, status) VALUES (11, 1)")
 	proxy.Restore()
-	s.awaitRecords(joinedName, 5)
+	s.awaitJoined(5)
 	s.terminate(p)
 	s.succeeds(s.start(dir, "--drain"))
 	s.outputs().expect(t, "7=9.00 8=6.00",
@@ -181,7 +181,7 @@ func TestLookupOutlivesAnIdleConnectionAndFindsARowInsertedLater(t *testing.T) {
 	s.dsn += "?wait_timeout=1"
 	p := s.start(t.TempDir(), "--column", "order.city=town", "--partitions", "1")
 	s.sendUndated(1, 10)
-	s.awaitRecords(joinedName, 1)
+	s.awaitJoined(1)
 	s.db.SetMaxOpenConns(1)
 	s.await("MySQL to close the idle connection", func() bool {
 		var others int
@@ -192,9 +192,9 @@ func TestLookupOutlivesAnIdleConnectionAndFindsARowInsertedLater(t *testing.T) {
 	// Once line 3 is resolved, line 2, which is ahead of it in the same task, has missed.
 	s.sendUndated(2, 11)
 	s.sendUndated(3, 10)
-	s.awaitRecords(joinedName, 2)
+	s.awaitJoined(2)
 	s.exec("INSERT INTO ordermain (oid, status, town) VALUES (11, 0, '杭州市')")
-	s.awaitRecords(joinedName, 3)
+	s.awaitJoined(3)
 	s.await("revenue", func() bool { return s.seen.revenue(t)["7"] == "6.00" })
 	s.terminate(p)
 	s.outputs().expect(t, "7=6.00", "1 insert 10 lookup late", "2 insert 11 lookup late", "3 insert 10 lookup late")
@@ -223,7 +223,7 @@ func TestRunWaitsForItsInputAndCarriesOnAfterADrain(t *testing.T) {
 	s.send(lineInput, lineEvent("update", lineRow(1, 1, 8, "5.00", at(0))))
 	s.sendOnTime(2, 10)
 	p = s.start(t.TempDir(), "--idle-timeout", "500ms")
-	s.awaitRecords(joinedName, 3)
+	s.awaitJoined(3)
 	s.await("revenue", func() bool { return maps.Equal(s.seen.revenue(t), map[string]string{"8": "12.00"}) })
 	s.terminate(p)
 	if members := s.group().Members; len(members) > 0 {

@@ -142,9 +142,9 @@ func (s *site) note(r *kgo.Record) {
 	}
 }
 
-func (s *site) awaitRecords(topic string, count int) {
+func (s *site) awaitJoined(count int) {
 	s.Helper()
-	s.await("records on "+topic, func() bool { return len(s.seen.on(topic)) >= count })
+	s.await("joined records", func() bool { return len(s.seen.on(joinedName)) >= count })
 }
 
 func (s *site) awaitLog(p *testenv.Process, text string) {
