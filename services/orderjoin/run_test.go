@@ -51,7 +51,7 @@ func TestKillInMidTransactionLosesAndRepeatsNothing(t *testing.T) {
 	for _, sent := range history.LineChanges() {
 		changes += len(sent)
 	}
-	s.awaitJoined(changes*9/10)
+	s.awaitJoined(changes * 9 / 10)
 	s.terminate(survivor)
 	s.succeeds(s.start(survivorDir, neverIdle, "--drain"))
 
