@@ -40,3 +40,14 @@ func emitLate[K, V any](ctx *topology.Context, out *topology.Emitter[K, V], r *t
 	ctx.CountLate()
 	out.Emit(r.Key, r.Value, &meta)
 }
+
+// emitWindowless accounts for a record that no window holds: it has no time, or lies
+// between hopping windows that leave gaps. The latter is filtered, unless it is behind its
+// watermark by more than lateness.
+func emitWindowless[K, V any](ctx *topology.Context, out *topology.Emitter[K, V], r *topology.Record[K, V], lateness int64) {
+	if r.Time == topology.NoTime || r.Time+lateness < r.Watermark {
+		emitLate(ctx, out, r, Window{}, ReasonLate)
+	} else {
+		ctx.CountFiltered()
+	}
+}

@@ -31,10 +31,8 @@ type windowedPair[K comparable, L, R any] struct {
 
 func newWindowedPair[K comparable, L, R any](kind, name string, left topology.Stream[K, L], right topology.Stream[K, R], windows Windows) windowedPair[K, L, R] {
 	left, right = left.Partitioned(name+"-left"), right.Partitioned(name+"-right")
-	o := topology.NewOperator(left.Builder(), topology.Spec{
-		Kind: kind, Name: name, Settings: windows.settings(), Stateful: true, UsesTime: true, KeepsKeys: true,
-	})
-	windows.check(o)
+	o := windows.newOperator(left.Builder(), kind, name)
+	o.Require(windows.firesOnce(), "it takes Tumbling or Hopping windows, without AllowLateness or Updates; for records near each other, use IntervalJoin")
 	o.Check(codec.Check(topology.RecordCodec[K, L]()))
 	o.Check(codec.Check(topology.RecordCodec[K, R]()))
 	return windowedPair[K, L, R]{o, windows, topology.AddInput(o, left), topology.AddInput(o, right)}
@@ -45,26 +43,48 @@ func (p windowedPair[K, L, R]) run(open func(*topology.Context) groupEmitter[K, 
 	lateLeft := topology.AddOutput[K, L](p.Operator, "late left records")
 	lateRight := topology.AddOutput[K, R](p.Operator, "late right records")
 	p.OnOpen(func(ctx *topology.Context) {
-		b := &windowBuffer[K, L, R]{
-			bufferCore: bufferCore{ctx: ctx, clock: newWindowClock(ctx.State(), p.windows), rows: changelog.NewBuffer(ctx.State(), "rows")},
-			cursors:    changelog.NewTable[int64, closingCursor](ctx.State(), "closing"),
-			emit:       open(ctx),
-		}
-		b.left = bufferSide[K, L]{core: &b.bufferCore, tag: 'L', codec: topology.RecordCodec[K, L](), lateOut: lateLeft.Open(ctx)}
-		b.right = bufferSide[K, R]{core: &b.bufferCore, tag: 'R', codec: topology.RecordCodec[K, R](), lateOut: lateRight.Open(ctx)}
+		b := openWindowBuffer(ctx, p.windows, open(ctx))
+		b.left.lateOut, b.right.lateOut = lateLeft.Open(ctx), lateRight.Open(ctx)
 		p.left.Open(ctx, b.left.add)
 		p.right.Open(ctx, b.right.add)
-		ctx.OnAdvance(b.advance)
 	})
 	return lateLeft.Stream(), lateRight.Stream()
+}
+
+// openWindowBuffer leaves it to the caller to connect the sides that it uses.
+func openWindowBuffer[K comparable, L, R any](ctx *topology.Context, windows Windows, emit groupEmitter[K, L, R]) *windowBuffer[K, L, R] {
+	b := &windowBuffer[K, L, R]{
+		bufferCore: bufferCore{ctx: ctx, clock: newWindowClock(ctx.State(), windows), rows: changelog.NewBuffer(ctx.State(), "rows")},
+		cursors:    changelog.NewTable[int64, closingCursor](ctx.State(), "closing"),
+		emit:       emit,
+	}
+	b.left = bufferSide[K, L]{core: &b.bufferCore, tag: 'L', codec: topology.RecordCodec[K, L]()}
+	b.right = bufferSide[K, R]{core: &b.bufferCore, tag: 'R', codec: topology.RecordCodec[K, R]()}
+	ctx.OnAdvance(b.advance)
+	return b
+}
+
+// lateTag, added to a row's tag, marks a late record.
+const lateTag = 'l' - 'L'
+
+// valuesOf returns a new slice, because users may keep it.
+func valuesOf[K, V any](records []*topology.Record[K, V]) []V {
+	values := make([]V, len(records))
+	for i, r := range records {
+		values[i] = r.Value
+	}
+	return values
 }
 
 type bufferCore struct {
 	ctx   *topology.Context
 	clock *windowClock
-	// rows has a bucket for each window's end. A row is 'L' or 'R', then the record.
+	// rows has a bucket for each window's end. A row is 'L' or 'R', in lower case if it is
+	// late, then the record.
 	rows *changelog.Buffer
 	row  []byte
+
+	closing bool // the sides hold the records of the window that is closing
 }
 
 type bufferSide[K comparable, V any] struct {
@@ -76,44 +96,57 @@ type bufferSide[K comparable, V any] struct {
 	// The records of the window that is closing, in the order they came.
 	records []topology.Record[K, V]
 	groupOf []int32 // -1 for a late record
-	late    []*topology.Record[K, V]
 	grouped []*topology.Record[K, V]
 	bounds  []int32 // group g is grouped[bounds[g]:bounds[g+1]]
 }
 
-// add buffers a record. One that its own partition's watermark made late waits too, if
-// its window is still open here, so that it never overtakes the window's results.
+// add buffers a record in each of its windows that takes it. A late one waits in its last
+// window, so that it never overtakes that window's results.
 func (s *bufferSide[K, V]) add(r *topology.Record[K, V]) (err error) {
-	c := s.core
-	if r.Time == topology.NoTime {
-		emitLate(c.ctx, s.lateOut, r, Window{}, ReasonLate)
-		return nil
-	}
-	window := c.clock.windows.holding(r.Time)
-	if c.clock.isClosed(window.End) {
-		emitLate(c.ctx, s.lateOut, r, window, ReasonLate)
+	c, grid := s.core, &s.core.clock.grid
+	c.clock.load(c.rows)
+	first, last := grid.ends(r.Time)
+	if first > last {
+		emitWindowless(c.ctx, s.lateOut, r, 0)
 		return nil
 	}
 	if c.row, err = s.codec.Append(append(c.row[:0], s.tag), r); err != nil {
 		return err
 	}
-	c.rows.Append(window.End, c.row)
-	c.clock.open(window.End)
+	taken := false
+	for end := first; end <= last; end += grid.slide {
+		if end > r.Watermark && !c.clock.isClosed(end) {
+			c.rows.Append(end, c.row)
+			c.clock.open(end)
+			taken = true
+		}
+	}
+	switch {
+	case taken:
+	case c.clock.isDone(last):
+		emitLate(c.ctx, s.lateOut, r, grid.endingAt(last), ReasonLate)
+	default:
+		c.row[0] += lateTag
+		c.rows.Append(last, c.row)
+		c.clock.open(last)
+		c.closing = c.closing && !c.clock.isClosed(last)
+	}
 	return nil
 }
 
-func (s *bufferSide[K, V]) read(row []byte, window Window, number func(K) int32) error {
+// read decodes a row, and returns its place among the side's records.
+func (s *bufferSide[K, V]) read(row []byte, number func(K) int32) (int, error) {
+	place := len(s.records)
 	s.records = append(s.records, topology.Record[K, V]{})
-	r := &s.records[len(s.records)-1]
-	if err := s.codec.Decode(row, r); err != nil {
-		return err
+	if err := s.codec.Decode(row[1:], &s.records[place]); err != nil {
+		return 0, err
 	}
-	if window.End <= r.Watermark {
-		s.groupOf = append(s.groupOf, -1)
+	if row[0] == s.tag {
+		s.groupOf = append(s.groupOf, number(s.records[place].Key))
 	} else {
-		s.groupOf = append(s.groupOf, number(r.Key))
+		s.groupOf = append(s.groupOf, -1)
 	}
-	return nil
+	return place, nil
 }
 
 // arrange sorts the records into groups by counting, which is linear.
@@ -130,7 +163,6 @@ func (s *bufferSide[K, V]) arrange(groups int) {
 	s.grouped = append(s.grouped[:0], make([]*topology.Record[K, V], s.bounds[groups+1])...)
 	for i, g := range s.groupOf {
 		if g < 0 {
-			s.late = append(s.late, &s.records[i])
 			continue
 		}
 		s.grouped[s.bounds[g+1]] = &s.records[i]
@@ -150,14 +182,14 @@ const maxKeptRecords = 1 << 14
 
 func (s *bufferSide[K, V]) reset() {
 	if cap(s.records) > maxKeptRecords {
-		s.records, s.groupOf, s.late, s.grouped, s.bounds = nil, nil, nil, nil, nil
+		s.records, s.groupOf, s.grouped, s.bounds = nil, nil, nil, nil
 	}
-	s.records, s.groupOf, s.late = s.records[:0], s.groupOf[:0], s.late[:0]
+	s.records, s.groupOf = s.records[:0], s.groupOf[:0]
 }
 
 // A closingCursor is how far a window's results are out. Units are the groups, then the
-// late records. A closed window's rows no longer change, so a restored task numbers
-// them alike.
+// late records. A closed window gains late rows only, at its end, so a restored task
+// numbers them alike.
 type closingCursor struct {
 	Unit, Step int
 }
@@ -168,18 +200,19 @@ type windowBuffer[K comparable, L, R any] struct {
 	right   bufferSide[K, R]
 	emit    groupEmitter[K, L, R]
 	cursors *changelog.Table[int64, closingCursor]
-	loaded  bool
 
-	closing bool // the sides hold the records of group.window
-	keys    []K
-	group   group[K, L, R]
+	keys  []K
+	late  []lateRow
+	group group[K, L, R]
+}
+
+type lateRow struct {
+	place  int
+	isLeft bool
 }
 
 func (b *windowBuffer[K, L, R]) advance(p topology.Progress) topology.Standing {
-	if !b.loaded {
-		b.clock.load(b.rows.Buckets())
-		b.loaded = true
-	}
+	b.clock.load(b.rows)
 	b.clock.advance(p)
 	for end, ok := b.clock.next(); ok && b.close(end); end, ok = b.clock.next() {
 		b.rows.Drop(end)
@@ -195,13 +228,13 @@ func (b *windowBuffer[K, L, R]) advance(p topology.Progress) topology.Standing {
 // close emits a window's results, and reports whether it got through all of them.
 func (b *windowBuffer[K, L, R]) close(end int64) bool {
 	if !b.closing {
-		if err := b.read(b.clock.windows.endingAt(end)); err != nil {
+		if err := b.read(b.clock.grid.endingAt(end)); err != nil {
 			b.ctx.Fail(fmt.Errorf("%w: %w", changelog.ErrUnreadable, err))
 			return false
 		}
 	}
 	at, _ := b.cursors.Get(end)
-	for at.Unit < len(b.keys)+len(b.left.late)+len(b.right.late) {
+	for at.Unit < len(b.keys)+len(b.late) {
 		if b.ctx.Yield() {
 			b.cursors.Put(end, at)
 			return false
@@ -220,17 +253,19 @@ func (b *windowBuffer[K, L, R]) emitUnit(at closingCursor) (more bool) {
 	case late < 0:
 		b.group.key, b.group.lefts, b.group.rights = b.keys[at.Unit], b.left.group(at.Unit), b.right.group(at.Unit)
 		return b.emit(&b.group, at.Step)
-	case late < len(b.left.late):
-		emitLate(b.ctx, b.left.lateOut, b.left.late[late], b.group.window, ReasonLate)
+	case b.late[late].isLeft:
+		emitLate(b.ctx, b.left.lateOut, &b.left.records[b.late[late].place], b.group.window, ReasonLate)
 	default:
-		emitLate(b.ctx, b.right.lateOut, b.right.late[late-len(b.left.late)], b.group.window, ReasonLate)
+		emitLate(b.ctx, b.right.lateOut, &b.right.records[b.late[late].place], b.group.window, ReasonLate)
 	}
 	return false
 }
 
 func (b *windowBuffer[K, L, R]) read(window Window) error {
 	numbers := make(map[K]int32, min(len(b.keys), maxKeptRecords))
-	b.keys = b.keys[:0]
+	b.keys, b.late = b.keys[:0], b.late[:0]
+	b.left.reset()
+	b.right.reset()
 	number := func(key K) int32 {
 		n, seen := numbers[key]
 		if !seen {
@@ -240,14 +275,19 @@ func (b *windowBuffer[K, L, R]) read(window Window) error {
 		return n
 	}
 	for row := range b.rows.Rows(window.End) {
+		var place int
 		var err error
-		if row[0] == b.left.tag {
-			err = b.left.read(row[1:], window, number)
+		isLeft := row[0]&^lateTag == b.left.tag
+		if isLeft {
+			place, err = b.left.read(row, number)
 		} else {
-			err = b.right.read(row[1:], window, number)
+			place, err = b.right.read(row, number)
 		}
 		if err != nil {
 			return err
+		}
+		if row[0]&lateTag != 0 {
+			b.late = append(b.late, lateRow{place, isLeft})
 		}
 	}
 	b.left.arrange(len(b.keys))

@@ -10,7 +10,7 @@ import (
 // A windowClock decides when one task's windows close, and remembers that they have.
 // Windows are known by their ends.
 type windowClock struct {
-	windows Windows
+	grid grid
 	// closed is stored: every window that ends at or before it takes no more records.
 	closed      int64
 	closedTable *changelog.Table[struct{}, int64]
@@ -21,24 +21,32 @@ type windowClock struct {
 	// pending has the windows that hold records, closed or not.
 	pending    btree.Set[int64]
 	lastOpened int64
+	loaded     bool
 }
 
 func newWindowClock(log *changelog.Log, windows Windows) *windowClock {
 	return &windowClock{
-		windows: windows, closed: topology.NoTime, lastOpened: topology.NoTime,
+		grid: windows.grid(), closed: topology.NoTime, lastOpened: topology.NoTime,
 		closedTable: changelog.NewTable[struct{}, int64](log, "closed"),
 		ahead:       changelog.NewOrderedTable[int64, struct{}](log, "ahead"),
 	}
 }
 
-// load reads the restored state, given the windows that hold records.
-func (c *windowClock) load(pending []int64) {
+// load reads the restored state, once. A record can come before the first advance, from an
+// operator upstream that advances first.
+func (c *windowClock) load(byWindow ...*changelog.Buffer) {
+	if c.loaded {
+		return
+	}
+	c.loaded = true
 	if closed, found := c.closedTable.Get(struct{}{}); found {
 		c.closed = closed
 	}
 	c.pruneAhead()
-	for _, end := range pending {
-		c.pending.Insert(end)
+	for _, buffer := range byWindow {
+		for _, end := range buffer.Buckets() {
+			c.pending.Insert(end)
+		}
 	}
 }
 
@@ -49,6 +57,9 @@ func (c *windowClock) isClosed(end int64) bool {
 	_, closed := c.ahead.Get(end)
 	return closed
 }
+
+// isDone reports whether a window is closed and all its results are out.
+func (c *windowClock) isDone(end int64) bool { return c.isClosed(end) && !c.pending.Contains(end) }
 
 // open notes that a window holds a record.
 func (c *windowClock) open(end int64) {
@@ -62,14 +73,14 @@ func (c *windowClock) open(end int64) {
 func (c *windowClock) advance(p topology.Progress) {
 	closed := c.closed
 	if p.Watermark != topology.NoTime {
-		closed = max(closed, c.windows.holding(p.Watermark).Start)
+		closed = max(closed, c.grid.endBy(p.Watermark))
 	}
 	c.pending.Descend(p.Horizon, func(end int64) bool {
 		closed = max(closed, end)
 		return false
 	})
 	if p.Drained && p.Greatest != topology.NoTime {
-		closed = max(closed, c.windows.holding(p.Greatest).End)
+		closed = max(closed, c.grid.lastEnd(p.Greatest))
 	}
 	if closed != c.closed {
 		c.closed = closed

@@ -11,30 +11,118 @@ type Joined[L, R any] struct {
 	Matched bool
 }
 
-// LeftJoin pairs each left record with every right record of its key and window, or
-// emits it once, unmatched, if there is none. Results come when the window closes, and
-// late records follow them. Records that lie close together on either side of a window's
-// edge do not meet. It keeps state, and repartitions inputs that are not partitioned yet.
+// Paired is a result of a right or full join. A side is zero unless the result has it.
+type Paired[L, R any] struct {
+	Left              L
+	Right             R
+	HasLeft, HasRight bool
+}
+
+// Matched reports whether the result has both sides.
+func (p Paired[L, R]) Matched() bool { return p.HasLeft && p.HasRight }
+
+func asJoined[L, R any](p Paired[L, R]) Joined[L, R] {
+	return Joined[L, R]{p.Left, p.Right, p.HasRight}
+}
+func pairAsIs[L, R any](p Paired[L, R]) Paired[L, R] { return p }
+
+// outerSides says whose unmatched records a join emits.
+type outerSides struct{ left, right bool }
+
+// Join pairs each left record with every right record of its key and window, which must
+// be tumbling or hopping. Results come when the window closes, and late records follow
+// them. A record without a match is counted as filtered.
+//
+// Records on either side of a window's edge do not meet, however close they are: in
+// windows of 5s, 4.999s does not meet 5.001s. To join by distance, use [IntervalJoin].
+//
+// It keeps state, and repartitions inputs that are not partitioned yet.
+func Join[K comparable, L, R any](
+	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows,
+) (results topology.Stream[K, Windowed[Joined[L, R]]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
+	return windowJoin("Join", name, left, right, windows, outerSides{}, asJoined[L, R])
+}
+
+// LeftJoin is [Join], and also emits each left record that has no match, once its window
+// has closed. It keeps state, and repartitions inputs that are not partitioned yet.
 func LeftJoin[K comparable, L, R any](
 	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows,
 ) (results topology.Stream[K, Windowed[Joined[L, R]]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
-	pair := newWindowedPair("LeftJoin", name, left, right, windows)
-	out := topology.AddOutput[K, Windowed[Joined[L, R]]](pair.Operator, "results")
+	return windowJoin("LeftJoin", name, left, right, windows, outerSides{left: true}, asJoined[L, R])
+}
+
+// RightJoin is [Join], and also emits each right record that has no match, once its window
+// has closed. It keeps state, and repartitions inputs that are not partitioned yet.
+func RightJoin[K comparable, L, R any](
+	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows,
+) (results topology.Stream[K, Windowed[Paired[L, R]]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
+	return windowJoin("RightJoin", name, left, right, windows, outerSides{right: true}, pairAsIs[L, R])
+}
+
+// FullJoin is [Join], and also emits each record that has no match, once its window has
+// closed. It keeps state, and repartitions inputs that are not partitioned yet.
+func FullJoin[K comparable, L, R any](
+	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows,
+) (results topology.Stream[K, Windowed[Paired[L, R]]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
+	return windowJoin("FullJoin", name, left, right, windows, outerSides{true, true}, pairAsIs[L, R])
+}
+
+func windowJoin[K comparable, L, R, Out any](
+	kind, name string, left topology.Stream[K, L], right topology.Stream[K, R], windows Windows, outer outerSides, shape func(Paired[L, R]) Out,
+) (results topology.Stream[K, Windowed[Out]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
+	pair := newWindowedPair(kind, name, left, right, windows)
+	out := topology.AddOutput[K, Windowed[Out]](pair.Operator, "results")
 	lateLeft, lateRight = pair.run(func(ctx *topology.Context) groupEmitter[K, L, R] {
 		emitter := out.Open(ctx)
 		return func(g *group[K, L, R], step int) bool {
-			if len(g.lefts) == 0 {
-				return false
+			p := Paired[L, R]{HasLeft: len(g.lefts) > 0, HasRight: len(g.rights) > 0}
+			columns := max(len(g.rights), 1)
+			var meta topology.Meta
+			if p.HasRight {
+				r := g.rights[step%columns]
+				p.Right, meta = r.Value, g.window.resultMeta(&r.Meta)
 			}
-			matches := max(len(g.rights), 1)
-			l := g.lefts[step/matches]
-			joined := Joined[L, R]{Left: l.Value, Matched: len(g.rights) > 0}
-			if joined.Matched {
-				joined.Right = g.rights[step%matches].Value
+			if p.HasLeft {
+				l := g.lefts[step/columns]
+				p.Left, meta = l.Value, g.window.resultMeta(&l.Meta)
 			}
-			meta := g.window.resultMeta(&l.Meta)
-			emitter.Emit(g.key, Windowed[Joined[L, R]]{g.window, joined}, &meta)
-			return step+1 < len(g.lefts)*matches
+			if (p.HasLeft || outer.right) && (p.HasRight || outer.left) {
+				emitter.Emit(g.key, Windowed[Out]{Window: g.window, Value: shape(p)}, &meta)
+			} else {
+				ctx.CountFiltered()
+			}
+			return step+1 < max(len(g.lefts), 1)*columns
+		}
+	})
+	return out.Stream(), lateLeft, lateRight
+}
+
+// Grouped is what two streams hold for one key and window, each in event-time order. One
+// side may be empty.
+type Grouped[L, R any] struct {
+	Lefts  []L
+	Rights []R
+}
+
+// CoGroup emits both streams' values for each key and window together, when the window
+// closes; [Map] or [FlatMap] then makes of them what no join does. Windows and late records
+// are as for [Join]. It keeps state, and repartitions inputs that are not partitioned yet.
+func CoGroup[K comparable, L, R any](
+	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows,
+) (groups topology.Stream[K, Windowed[Grouped[L, R]]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
+	pair := newWindowedPair("CoGroup", name, left, right, windows)
+	out := topology.AddOutput[K, Windowed[Grouped[L, R]]](pair.Operator, "results")
+	lateLeft, lateRight = pair.run(func(ctx *topology.Context) groupEmitter[K, L, R] {
+		emitter := out.Open(ctx)
+		return func(g *group[K, L, R], _ int) bool {
+			var meta topology.Meta
+			if len(g.lefts) > 0 {
+				meta = g.window.summaryMeta(g.lefts[0].Origin)
+			} else {
+				meta = g.window.summaryMeta(g.rights[0].Origin)
+			}
+			emitter.Emit(g.key, Windowed[Grouped[L, R]]{Window: g.window, Value: Grouped[L, R]{valuesOf(g.lefts), valuesOf(g.rights)}}, &meta)
+			return false
 		}
 	})
 	return out.Stream(), lateLeft, lateRight
