@@ -254,7 +254,8 @@ Topics
   blue.echo.dlq    dead letters
 
 Internal topics
-  blue.echo-positions  positions, compacted
+  blue.echo-positions    positions, compacted
+  blue.echo-description  description, compacted
 `
 	args := []string{"describe", "--namespace", "blue.", "--input", "said=spoken"}
 	if r := run(t.Context(), "", args...); r != (result{stdout: text}) {
