@@ -17,3 +17,7 @@ type Codec[T any] interface {
 // ErrNull stands for Kafka's null. Append returns it to have null written, and
 // Decode returns it for nil data when the type has no way to say null.
 var ErrNull = errors.New("null")
+
+// ErrUnavailable, wrapped in an error, says that the codec depends on a system that is down, such
+// as a schema registry. The record is not to blame: it waits, and is tried again.
+var ErrUnavailable = errors.New("unavailable")

@@ -97,7 +97,9 @@ func ReadGlobalTable[K comparable, V any](b *Builder, topic Topic[K, V]) GlobalT
 		var key K
 		var value V
 		return func(r *kgo.Record) error {
-			if topic.key.Decode(r.Key, &key) != nil {
+			if err := topic.key.Decode(r.Key, &key); errors.Is(err, codec.ErrUnavailable) {
+				return err
+			} else if err != nil {
 				return nil //nolint:nilerr // no lookup can name this key
 			}
 			row := globalRow[V]{Partition: r.Partition, Timestamp: r.Timestamp.UnixMilli()}
@@ -108,6 +110,8 @@ func ReadGlobalTable[K comparable, V any](b *Builder, topic Topic[K, V]) GlobalT
 			case r.Value == nil || errors.Is(err, codec.ErrNull):
 				e.rows.Delete(key)
 				return nil
+			case errors.Is(err, codec.ErrUnavailable):
+				return err
 			case err != nil:
 				row.Unreadable = fmt.Sprintf("its row at %s cannot be decoded: %v", flow.OriginText(r.Topic, r.Partition, r.Offset), err)
 			default:

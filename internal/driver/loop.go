@@ -3,11 +3,13 @@ package driver
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/internal/task"
 )
 
@@ -65,6 +67,9 @@ func (l *loop) run(stop <-chan struct{}) error {
 		if err == nil && !stopped {
 			busy, err = l.step()
 		}
+		if errors.Is(err, codec.ErrUnavailable) {
+			return l.retreat(err, stop)
+		}
 		if stopped || errors.Is(err, errStartOver) {
 			return errors.Join(l.commitNow(), err)
 		}
@@ -73,6 +78,21 @@ func (l *loop) run(stop <-chan struct{}) error {
 		}
 	}
 	return l.awaitCommit()
+}
+
+// retreat waits out a moment of an outage that struck where work cannot simply be repeated. The
+// work since the last commit is dropped.
+func (l *loop) retreat(cause error, stop <-chan struct{}) error {
+	if err := l.awaitCommit(); err != nil {
+		return err
+	}
+	select {
+	case <-stop:
+		l.resetTasks()
+		return nil
+	case <-time.After(2 * time.Second):
+		return fmt.Errorf("%w; %w", cause, errStartOver)
+	}
 }
 
 // await handles the next event.

@@ -27,7 +27,7 @@ func topicSettings(topic graph.PlannedTopic) map[string]string {
 	if topic.Compacted {
 		settings["cleanup.policy"] = "compact"
 	}
-	if topic.Role != graph.RoleOutput {
+	if topic.Role != graph.RoleOutput || topic.Compacted {
 		settings["retention.ms"], settings["retention.bytes"] = "-1", "-1"
 	}
 	// Neither compaction nor purging touches the newest segment.

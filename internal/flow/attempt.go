@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-go/millrace/changelog"
+	"github.com/millrace-go/millrace/codec"
 )
 
 // A SourceID stands for an input topic in stored and shuffled rows. It comes from
@@ -64,7 +65,7 @@ func (s *Scope) Attempting() bool { return s.attempts.root != nil }
 func (o *Operator) Fail(err error) {
 	s := o.Scope
 	_, stop := errors.AsType[StopError](err)
-	if s.Fatal == nil && (stop || !s.Attempting() || errors.Is(err, changelog.ErrUnreadable)) {
+	if s.Fatal == nil && (stop || !s.Attempting() || errors.Is(err, changelog.ErrUnreadable) || errors.Is(err, codec.ErrUnavailable)) {
 		s.Fatal = fmt.Errorf("%s: %w", o.Name, err)
 		if s.Message != nil {
 			s.Fatal = fmt.Errorf("%w (at %s)", s.Fatal, s.Original().Origin)
@@ -100,6 +101,11 @@ func (o *Operator) Attempt(work func(), subject func() Subject) bool {
 	succeeded := !s.Failed()
 	switch {
 	case s.Fatal != nil:
+		if outermost && (o.Consume != nil || o.Receive != nil) && errors.Is(s.Fatal, codec.ErrUnavailable) {
+			// An input can simply be read again. Anything else needs the task rebuilt.
+			s.Journal.Rollback(savepoint)
+			o.Warning, s.Stalled, s.Fatal, a.failure = fmt.Errorf("records wait: %w", s.Fatal), true, nil, nil
+		}
 	case !succeeded:
 		s.Journal.Rollback(savepoint)
 		s.deadLetter(subject())

@@ -54,6 +54,8 @@ type Scope struct {
 	Running *Operator
 	// Fatal, once set, stops the service without a commit.
 	Fatal error
+	// Stalled says that the input in hand met an outage, was undone, and must be read again.
+	Stalled bool
 	// Consumers holds the typed handlers of each port; package topology casts them.
 	Consumers map[int][]any
 

@@ -149,6 +149,7 @@ func (in *Input) read() {
 			done, announced = in.receive(record)
 		} else {
 			in.consume(record)
+			done = !t.stalled()
 		}
 		if !done {
 			t.interrupted = true
@@ -176,14 +177,15 @@ func (in *Input) consume(record *kgo.Record) {
 		return // nothing writes a placeholder
 	}
 	scope.Message = record
-	first.Counts[flow.Read]++
 	first.Attempt(func() {
 		for _, reader := range in.readers {
 			scope.Running = &reader.Operator
 			reader.Consume(record)
 		}
 	}, scope.Original)
-	scope.Message = nil
+	if scope.Message = nil; !scope.Stalled {
+		first.Counts[flow.Read]++
+	}
 	in.task.checkStreak(first)
 }
 
@@ -203,7 +205,10 @@ func (in *Input) receive(record *kgo.Record) (done, announced bool) {
 			in.rowsDone = row
 			return false, false
 		}
-		receiver.Receive(data)
+		if receiver.Receive(data); in.task.stalled() {
+			in.rowsDone = row
+			return false, false
+		}
 		in.task.checkStreak(receiver)
 	}
 	if fields.Err != nil {

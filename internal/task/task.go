@@ -84,10 +84,10 @@ type Task struct {
 	checkpoints []*checkpoint
 	replies     []func()
 
-	started     bool
-	changed     bool  // since the last commit, in a way that deserves a prompt one
-	interrupted bool  // the last turn ended with work left
-	lastTurn    int64 // wall time
+	started            bool
+	changed            bool  // since the last commit, in a way that deserves a prompt one
+	interrupted        bool  // the last turn ended with work left
+	lastTurn, resumeAt int64 // wall times
 }
 
 type operator struct {
@@ -211,9 +211,22 @@ func (t *Task) furthestBehind() (behind *Input) {
 	return behind
 }
 
-// gated reports whether a global table that the task uses is loading, or has fallen behind.
+// stallPause is the milliseconds between tries of a record that meets an outage.
+const stallPause = 500
+
+// stalled reports whether the record just handled must be read again, and pauses the task if so.
+func (t *Task) stalled() bool {
+	stalled := t.scope.Stalled
+	if stalled {
+		t.scope.Stalled, t.resumeAt = false, t.scope.Now+stallPause
+	}
+	return stalled
+}
+
+// gated reports whether the task waits for something outside it: a codec's outage, or a global
+// table that is loading or has fallen behind.
 func (t *Task) gated() bool {
-	return slices.ContainsFunc(t.globals, func(g *flow.Global) bool { return !g.Current })
+	return t.scope.Now < t.resumeAt || slices.ContainsFunc(t.globals, func(g *flow.Global) bool { return !g.Current })
 }
 
 func (t *Task) full() bool {
