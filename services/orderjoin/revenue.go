@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/millrace-go/millrace/cdc"
@@ -43,6 +44,11 @@ type fact struct {
 }
 
 type paidStatuses []int64
+
+// String is the same for any spelling of one set.
+func (p paidStatuses) String() string {
+	return fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(p))))
+}
 
 func (p paidStatuses) has(o order) bool { return o.Status.Valid && slices.Contains(p, o.Status.V) }
 

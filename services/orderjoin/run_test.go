@@ -220,6 +220,11 @@ func TestRunWaitsForItsInputAndCarriesOnAfterADrain(t *testing.T) {
 	s.succeeds(s.start(t.TempDir(), "--drain"))
 	s.outputs().expect(t, "8=2.00", "1 insert 1 window")
 
+	// The stored totals are of status 1 alone.
+	if p = s.start(t.TempDir(), "--drain", "--paid-status", "2"); p.Wait(patience) == 0 || !strings.Contains(p.Stderr(), "--paid-status") {
+		t.Errorf("another --paid-status was not refused by name: %s", p.Stderr())
+	}
+
 	s.send(lineInput, lineEvent("update", lineRow(1, 1, 8, "5.00", at(0))))
 	s.sendOnTime(2, 10)
 	p = s.start(t.TempDir(), "--idle-timeout", "500ms")

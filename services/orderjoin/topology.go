@@ -47,6 +47,7 @@ func (s shop) declare(b *topology.Builder) {
 	processors.Map(resolved, joinedByLookup).To(joinedTopic)
 
 	// Revenue is fed before the window, so lateness plays no part in it.
+	b.Pin("--paid-status", s.paid.String())
 	facts := processors.Map(lines, lineFact).Merge(
 		processors.Map(orders, s.paid.ofChange),
 		processors.FlatMap(resolved, s.paid.ofLookup).Repartition("found-orders"),
