@@ -16,7 +16,7 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code
 	scripts/each-module.sh go vet ./...
 	scripts/each-module.sh "$(CURDIR)/$(GOLANGCI_LINT)" run ./...
 
-bench: up ## Measure orderjoin on real servers (BENCH_FLAGS=-help)
+bench: up ## Measure Millrace beside Kafka Streams and Flink; needs Java 17 and Maven (BENCH_FLAGS=-help)
 	cd bench && go run . $(BENCH_FLAGS)
 
 up: ## Start Kafka, MySQL and Redis on loopback (SERVERS=kafka KAFKA_VERSION=3.9.1 KAFKA_PORT=19092)

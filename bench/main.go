@@ -36,6 +36,9 @@ type bench struct {
 	timeout       time.Duration
 	workloads     []workload.Workload
 	engines       []engine.Engine
+	latencyRate   int
+	latencyFor    time.Duration
+	chart         string
 	results       report.Results
 }
 
@@ -54,17 +57,24 @@ func main() {
 func parseFlags() (*bench, error) {
 	b := &bench{}
 	flag.Uint64Var(&b.seed, "seed", 1, "seed of the inputs")
-	flag.IntVar(&b.rows, "rows", 0, "input rows of each workload (default: 2 to 10 million, by workload)")
+	flag.IntVar(&b.rows, "rows", 0, "input rows of each workload (default: 2 to 8 million, by workload)")
 	flag.IntVar(&b.repeats, "repeats", 3, "measured runs of each engine, of which the median counts")
 	flag.DurationVar(&b.timeout, "timeout", 30*time.Minute, "limit for all runs of one engine on one workload")
 	flag.StringVar(&b.mysql, "mysql", cmp.Or(os.Getenv("MILLRACE_TEST_MYSQL"), "millrace:millrace@tcp(127.0.0.1:3306)/millrace"),
 		"DSN of a user who may create databases named millrace_%")
 	flag.IntVar(&b.site.BrokerPID, "broker-pid", 0, "the broker's process, for its CPU (default: the one that make up started natively)")
 	flag.StringVar(&b.site.Out, "out", "out", "folder for results.json, logs and binaries")
+	flag.IntVar(&b.latencyRate, "latency-rate", 5000, "rows a second in the latency benchmark")
+	flag.DurationVar(&b.latencyFor, "latency-for", 10*time.Second, "how long latency is measured, after a warm-up of twice that; 0 skips it")
+	flag.StringVar(&b.chart, "chart", "", "write an SVG chart to this file")
+	flag.Func("java", "an option for the peers' JVMs, such as -Drocksdb=true or -Xmx4g; may be repeated", func(option string) error {
+		b.site.JavaOptions = append(b.site.JavaOptions, option)
+		return nil
+	})
 	brokers := flag.String("brokers", cmp.Or(os.Getenv("MILLRACE_TEST_KAFKA"), "127.0.0.1:9092"), "Kafka brokers")
 	workloadName := func(w workload.Workload) string { return w.Name }
 	engineName := func(e engine.Engine) string { return e.Name }
-	workloads := flag.String("workloads", names(workload.All, workloadName), "workloads to run")
+	workloads := flag.String("workloads", names(workload.All, workloadName), "workloads to run; empty for latency alone")
 	engines := flag.String("engines", names(engine.All, engineName), "engines to run")
 	flag.Parse()
 
@@ -73,8 +83,8 @@ func parseFlags() (*bench, error) {
 	b.engines, problems[1] = choose("-engines", *engines, engine.All, engineName)
 	b.site.Root, problems[2] = filepath.Abs("..")
 	b.site.Out, problems[3] = filepath.Abs(b.site.Out)
-	if b.rows < 0 || b.repeats < 1 || flag.NArg() > 0 {
-		problems[4] = errors.New("want -rows and -repeats of 1 or more, and no arguments but flags")
+	if b.rows < 0 || b.repeats < 1 || b.latencyRate < 1 || flag.NArg() > 0 {
+		problems[4] = errors.New("want -rows, -repeats and -latency-rate of 1 or more, and no arguments but flags")
 	}
 	b.site.Kafka = strings.Split(*brokers, ",")
 	if b.site.BrokerPID = cmp.Or(b.site.BrokerPID, nativeBroker(b.site)); b.site.BrokerPID == 0 {
@@ -119,7 +129,15 @@ func (b *bench) run(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", w.Name, err)
 		}
 	}
+	if b.latencyFor > 0 {
+		if err := b.latency(ctx); err != nil {
+			return err
+		}
+	}
 	err := errors.Join(b.results.Print(os.Stdout), b.results.Save(filepath.Join(b.site.Out, "results.json")))
+	if b.chart != "" {
+		err = errors.Join(err, os.WriteFile(b.chart, b.results.Chart(), 0o644))
+	}
 	if err == nil && !b.results.Correct() {
 		err = errors.New("not every run was correct; see above")
 	}

@@ -15,7 +15,10 @@ import (
 )
 
 // All lists the engines.
-var All = []Engine{Copy, Millrace}
+var All = []Engine{Copy, Millrace, KafkaStreams, Flink}
+
+// outputPartitions is Millrace's default, which the peers get too.
+const outputPartitions = 8
 
 // An Engine is one way to do a workload.
 type Engine struct {
@@ -91,6 +94,9 @@ func (s Site) newProcess(ctx context.Context, name string, command func(stateDir
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	return &Process{cmd, log, state}, nil
 }
+
+// Pid is that of the started process.
+func (p *Process) Pid() int { return p.Process.Pid }
 
 // Explain points from an error to the log.
 func (p *Process) Explain(err error) error { return fmt.Errorf("%w; see %s", err, p.log.Name()) }

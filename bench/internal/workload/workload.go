@@ -19,17 +19,17 @@ import (
 // Partitions is that of every input topic.
 const Partitions = 4
 
-// The services' default window and delay, and how the inputs are delayed, in milliseconds.
+// The services' default window, and how the inputs are delayed, in milliseconds.
 const (
-	window, delay = 5000, 2000
-	lateShare     = 0.02
-	minLag        = 15_000
+	window    = 5000
+	lateShare = 0.02
+	minLag    = 15_000
 )
 
 var start = time.Date(2020, time.June, 29, 19, 42, 0, 0, time.UTC).UnixMilli()
 
 // All lists the workloads.
-var All = []Workload{orderjoin}
+var All = []Workload{orderjoin, wordcount, ctireport, aisfilter}
 
 // A Workload is a service and a way to make its input.
 type Workload struct {
