@@ -1,12 +1,14 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"go.uber.org/zap"
 
 	"github.com/millrace-go/millrace/internal/driver"
@@ -15,29 +17,55 @@ import (
 	"github.com/millrace-go/millrace/topology"
 )
 
-type runCommand struct {
+// instanceFlags are those of run. The reset command takes them too, so that one command line and
+// one environment serve both.
+type instanceFlags struct {
 	Brokers        []string      `required:"" placeholder:"HOST:PORT" help:"Kafka brokers to start from."`
-	Drain          bool          `help:"Read each input to its end at start, close the open windows, and exit."`
 	StateDir       string        `placeholder:"DIR" help:"This instance's own directory (default: in the user's cache directory)."`
+	Memory         byteSize      `placeholder:"SIZE" help:"Memory to stay within, such as 512MB; more state goes to disk (default: 60% of the container's limit, or 1GiB)."`
 	SessionTimeout time.Duration `default:"10s" help:"How long a dead instance keeps its tasks."`
 	Standbys       int           `placeholder:"N" help:"Keep N warm copies of each task's state on other instances."`
+	Discard        []string      `placeholder:"NAME" help:"Give up the state of an operator that this version no longer has."`
+	SkipMissing    bool          `help:"Go on if retention has deleted input that was not read yet."`
 }
 
-// Validate refuses the zero that the driver would take for its default.
-func (c *runCommand) Validate() error {
-	if c.SessionTimeout == 0 {
-		return errors.New("--session-timeout is 0s; want at least 1s")
+type byteSize int64
+
+func (s *byteSize) UnmarshalText(text []byte) error {
+	size, err := humanize.ParseBytes(string(text))
+	if *s = byteSize(size); err != nil || *s <= 0 {
+		return fmt.Errorf("%q is not a size; want one such as 512MB or 2GiB", text)
 	}
 	return nil
 }
 
-func (c *runCommand) run(built *topology.Topology, env *Env) error {
+func (f *instanceFlags) config(env *Env) (driver.Config, error) {
 	config := env.config()
-	config.Brokers, config.Drain, config.StateDir = c.Brokers, c.Drain, c.StateDir
-	config.SessionTimeout, config.Standbys = c.SessionTimeout, c.Standbys
+	config.Brokers, config.StateDir, config.Memory = f.Brokers, f.StateDir, cmp.Or(int64(f.Memory), driver.DefaultMemory())
+	config.SessionTimeout, config.Standbys, config.Discard, config.SkipMissing = f.SessionTimeout, f.Standbys, f.Discard, f.SkipMissing
+	if f.SessionTimeout == 0 { // which the driver would take for its default
+		return config, errors.New("--session-timeout is 0s; want at least 1s")
+	}
+	return config, nil
+}
+
+type runCommand struct {
+	Instance instanceFlags `embed:""`
+	Drain    bool          `help:"Read each input to its end at start, close the open windows, and exit."`
+}
+
+func (c *runCommand) run(built *topology.Topology, env *Env) error {
+	config, err := c.Instance.config(env)
+	if err != nil {
+		return err
+	}
+	config.Drain = c.Drain
 	instance, err := driver.New(built.Graph(), config)
 	if err != nil {
 		return err
+	}
+	if env.ownsProcess {
+		tuneCollector(config.Memory)
 	}
 	stopShowing := func() {}
 	if c.Drain && isTerminal(env.stderr) {

@@ -1,5 +1,5 @@
 // Package service turns a topology into a program, with the command line that every Millrace
-// service has: run, local, demo and describe. Every flag has a MILLRACE_* environment variable,
+// service has: run, local, demo, describe and reset. Every flag has a MILLRACE_* environment variable,
 // and logs go to standard error.
 package service
 
@@ -57,6 +57,7 @@ type commandLine[Flags any] struct {
 	Local    localCommand    `cmd:"" help:"Run on files, with an embedded broker, and print the results."`
 	Demo     demoCommand     `cmd:"" help:"Run on generated traffic, with an embedded broker."`
 	Describe describeCommand `cmd:"" help:"Show the topology and its topics."`
+	Reset    resetCommand    `cmd:"" help:"Show what forgetting all state and positions would do; with --yes, do it."`
 }
 
 const (
@@ -89,7 +90,7 @@ func (s Service[Flags]) Run(ctx context.Context, args []string, stdin io.Reader,
 		return report(exitUsage, fmt.Errorf("%w (see %s --help)", err, s.Name))
 	}
 
-	env := &Env{Context: ctx, Command: Command(parsed.Selected().Name), stdin: stdin, stdout: stdout, stderr: stderr, common: &cli.Common}
+	env := &Env{Context: ctx, Command: Command(parsed.Selected().Name), stdin: stdin, stdout: stdout, stderr: stderr, ownsProcess: stdin == os.Stdin, common: &cli.Common}
 	env.Log = cli.Common.logger(env)
 	defer env.close()
 	if err := s.execute(&cli, env); err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
@@ -101,7 +102,7 @@ func (s Service[Flags]) Run(ctx context.Context, args []string, stdin io.Reader,
 func (s Service[Flags]) execute(cli *commandLine[Flags], env *Env) error {
 	env.Finite = env.Command == Local && !cli.Local.readsStdin()
 	if env.Command == Run {
-		env.StateDir = driver.StateDir(cli.Run.StateDir, cli.Common.Namespace+s.Name)
+		env.StateDir = driver.StateDir(cli.Run.Instance.StateDir, cli.Common.Namespace+s.Name)
 	}
 	var buildErr error
 	built, err := topology.Build(s.Name, func(b *topology.Builder) { buildErr = s.Build(b, &cli.Flags, env) })
@@ -116,6 +117,8 @@ func (s Service[Flags]) execute(cli *commandLine[Flags], env *Env) error {
 		return cli.Run.run(built, env)
 	case Local:
 		return cli.Local.run(built, env)
+	case Reset:
+		return cli.Reset.run(built, env)
 	case Describe:
 		return cli.Describe.run(built, env)
 	}
@@ -134,6 +137,7 @@ const (
 	Local    Command = "local"
 	DemoRun  Command = "demo"
 	Describe Command = "describe"
+	Reset    Command = "reset"
 )
 
 // Env is what a service's Build may need to know about this run.
@@ -150,6 +154,7 @@ type Env struct {
 	common         *commonFlags
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	ownsProcess    bool
 	taps           []tap
 	closers        []io.Closer
 }

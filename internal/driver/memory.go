@@ -2,7 +2,7 @@ package driver
 
 import "github.com/KimMachineGun/automemlimit/memlimit"
 
-const minMemory = 32 << 20
+const minMemory = 32_000_000
 
 // DefaultMemory leaves room, within a container's limit, for the collector and the program.
 func DefaultMemory() int64 {
