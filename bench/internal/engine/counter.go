@@ -8,7 +8,10 @@ import (
 )
 
 // The topics of the running count: words in, and each word's count, as text, out.
-const CountInput, CountOutput = "events", "count.totals"
+const (
+	CountInput  = "events"
+	CountOutput = "count.totals"
+)
 
 // A Counter is an engine, in one setting, that keeps a re-keyed running count.
 type Counter struct {

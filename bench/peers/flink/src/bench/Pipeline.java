@@ -66,6 +66,7 @@ final class Pipeline {
         .setBootstrapServers(Peer.BROKERS).setTopics(Peer.INPUTS + topic).setGroupId(namespace + "flink")
         .setStartingOffsets(OffsetsInitializer.earliest())
         .setProperties(properties(Peer.CONSUMER)).setProperty("isolation.level", "read_committed")
+        .setProperty("register.consumer.metrics", "false")
         .setDeserializer(new Decoding<>(type, decoder));
     if (THROUGHPUT) source.setBounded(OffsetsInitializer.latest());
     WatermarkStrategy<T> watermarks = time == null
@@ -85,7 +86,7 @@ final class Pipeline {
   void write(DataStream<Output> outputs) {
     outputs.sinkTo(KafkaSink.<Output>builder()
         .setBootstrapServers(Peer.BROKERS).setKafkaProducerConfig(properties(Peer.PRODUCER))
-        .setProperty("transaction.timeout.ms", "120000")
+        .setProperty("transaction.timeout.ms", "120000").setProperty("register.producer.metrics", "false")
         .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE).setTransactionalIdPrefix(namespace + "sink" + sinks++)
         .setTransactionNamingStrategy(TransactionNamingStrategy.valueOf(System.getProperty("transaction.naming", "INCREMENTING")))
         .setRecordSerializer(new Encoding(namespace, new HashMap<>())).build());
