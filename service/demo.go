@@ -16,7 +16,8 @@ import (
 )
 
 type demoCommand struct {
-	For time.Duration `default:"20s" help:"How long to make traffic; 0 is endless."`
+	For    time.Duration `default:"20s" help:"How long to make traffic; 0 is endless."`
+	Listen httpFlags     `embed:""`
 }
 
 // A Demo takes generated traffic, and shows the results in the terminal.
@@ -148,10 +149,15 @@ func (c *demoCommand) run(built *topology.Topology, env *Env, generate func(*Dem
 	if err != nil {
 		return err
 	}
+	server, err := c.Listen.serve(env)
+	if err != nil {
+		return err
+	}
 	box, err := openSandbox(built, plan, env, nil)
 	if err != nil {
 		return err
 	}
+	box.server = server
 	demo := &Demo{box: box}
 	return box.run(func(ctx context.Context) error {
 		if c.For > 0 {

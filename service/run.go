@@ -20,6 +20,8 @@ import (
 // instanceFlags are those of run. The reset command takes them too, so that one command line and
 // one environment serve both.
 type instanceFlags struct {
+	Listen httpFlags `embed:""`
+
 	Brokers        []string      `required:"" placeholder:"HOST:PORT" help:"Kafka brokers to start from."`
 	StateDir       string        `placeholder:"DIR" help:"This instance's own directory (default: in the user's cache directory)."`
 	Memory         byteSize      `placeholder:"SIZE" help:"Memory to stay within, such as 512MB; more state goes to disk (default: 60% of the container's limit, or 1GiB)."`
@@ -60,10 +62,15 @@ func (c *runCommand) run(built *topology.Topology, env *Env) error {
 		return err
 	}
 	config.Drain = c.Drain
+	server, err := c.Instance.Listen.serve(env)
+	if err != nil {
+		return err
+	}
 	instance, err := driver.New(built.Graph(), config)
 	if err != nil {
 		return err
 	}
+	server.watch(instance)
 	if env.ownsProcess {
 		tuneCollector(config.Memory)
 	}

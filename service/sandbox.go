@@ -23,6 +23,7 @@ type sandbox struct {
 	plan   *graph.Plan
 	broker *embedded.Broker
 	counts flow.Counts
+	server *httpServer
 }
 
 // sandboxPartitions is enough to use a few cores, and to show that nothing relies on there being one.
@@ -115,6 +116,7 @@ func (s *sandbox) runEngine(ctx context.Context, stateDir string, drain bool) er
 	if err != nil {
 		return err
 	}
+	s.server.watch(instance)
 	err = instance.Run(ctx)
 	s.counts.Add(instance.Status().Total())
 	return err

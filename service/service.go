@@ -57,6 +57,7 @@ type commandLine[Flags any] struct {
 	Local    localCommand    `cmd:"" help:"Run on files, with an embedded broker, and print the results."`
 	Demo     demoCommand     `cmd:"" help:"Run on generated traffic, with an embedded broker."`
 	Describe describeCommand `cmd:"" help:"Show the topology and its topics."`
+	Health   healthCommand   `cmd:"" help:"Exit 0 if the running instance is healthy, and 1 if not."`
 	Reset    resetCommand    `cmd:"" help:"Show what forgetting all state and positions would do; with --yes, do it."`
 }
 
@@ -100,6 +101,9 @@ func (s Service[Flags]) Run(ctx context.Context, args []string, stdin io.Reader,
 }
 
 func (s Service[Flags]) execute(cli *commandLine[Flags], env *Env) error {
+	if env.Command == health {
+		return cli.Health.run(env)
+	}
 	env.Finite = env.Command == Local && !cli.Local.readsStdin()
 	if env.Command == Run {
 		env.StateDir = driver.StateDir(cli.Run.Instance.StateDir, cli.Common.Namespace+s.Name)
@@ -138,6 +142,7 @@ const (
 	DemoRun  Command = "demo"
 	Describe Command = "describe"
 	Reset    Command = "reset"
+	health   Command = "health" // builds no topology
 )
 
 // Env is what a service's Build may need to know about this run.

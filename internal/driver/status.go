@@ -18,6 +18,8 @@ type Status struct {
 	Counts                 map[*graph.Node]flow.Counts
 	Commits, FailedCommits int64
 
+	// Joined says that the instance is a member of the group.
+	Joined                      bool
 	Running, Restoring, Standby int
 	// Lag is the offsets left to read in public topics, and RestoreLag those in the
 	// changelogs of owned tasks.
@@ -28,6 +30,9 @@ type Status struct {
 	// MemoryBytes is the state in memory.
 	MemoryBytes int
 }
+
+// Ready reports whether the instance has joined, and waits for no state.
+func (s Status) Ready() bool { return s.Joined && s.Restoring == 0 && len(s.Loading) == 0 }
 
 // Total adds up the counts of all operators.
 func (s Status) Total() flow.Counts {
@@ -75,7 +80,7 @@ func (m *monitor) commitFailed() { m.update(func(s *Status) { s.FailedCommits++ 
 func (l *loop) publishStatus() {
 	holdups := l.host.Holdups()
 	l.monitor.update(func(status *Status) {
-		*status = Status{Counts: status.Counts, Commits: status.Commits, FailedCommits: status.FailedCommits, Holdups: holdups, MemoryBytes: l.memoryBytes}
+		*status = Status{Counts: status.Counts, Commits: status.Commits, FailedCommits: status.FailedCommits, Joined: l.membership != nil, Holdups: holdups, MemoryBytes: l.memoryBytes}
 		for _, g := range l.globals {
 			if !g.Current {
 				status.Loading = append(status.Loading, g.name)
