@@ -28,9 +28,11 @@ type jsonCodec[T any] struct{}
 
 func (jsonCodec[T]) Name() string { return "json" }
 
-func (jsonCodec[T]) Err() error {
-	// An empty slice has the type compiled without calling any of its methods.
-	if _, err := json.Marshal([]T{}); err != nil {
+// Err finds the unsupported types that writing a zero value meets. One behind a
+// nil pointer or in an empty slice is left for Append to report.
+func (c jsonCodec[T]) Err() error {
+	_, err := c.zeroText()
+	if _, unsupported := errors.AsType[*json.UnsupportedTypeError](err); unsupported {
 		return fmt.Errorf(`codec.JSON[%v]: %w; tag such a field json:"-"`, reflect.TypeFor[T](), err)
 	}
 	return nil
@@ -64,8 +66,15 @@ func (c jsonCodec[T]) Decode(data []byte, value *T) error {
 }
 
 func (c jsonCodec[T]) zeroIsNull() bool {
-	text, err := c.Append(nil, new(T))
-	return err == nil && string(text) == "null"
+	text, _ := c.zeroText()
+	return string(text) == "null"
+}
+
+// zeroText returns nothing if T's methods panic on a zero value, which the
+// program itself may never write.
+func (c jsonCodec[T]) zeroText() ([]byte, error) {
+	defer func() { _ = recover() }()
+	return c.Append(nil, new(T))
 }
 
 // A jsonWriter has the library append to the caller's buffer, where Marshal
