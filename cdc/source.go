@@ -42,10 +42,8 @@ func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topolo
 			notesTable: changelog.NewTable[struct{}, partitionNotes](ctx.State(), "notes"),
 		}
 		in.Open(ctx, s.handle)
-		ctx.OnAdvance(func(topology.Progress) topology.Standing {
-			s.load()
-			return topology.Standing{Reached: topology.NoTime, Hold: topology.Never}
-		})
+		ctx.OnStart(s.load)
+		ctx.OnIdentify(s.identify)
 		ctx.OnFlush(s.save)
 	})
 	return out.Stream()
@@ -82,15 +80,11 @@ type source[T any] struct {
 
 	notes, saved partitionNotes
 	notesTable   *changelog.Table[struct{}, partitionNotes]
-	loaded       bool
 }
 
 func (s *source[T]) load() {
-	if s.loaded {
-		return
-	}
 	s.notes, _ = s.notesTable.Get(struct{}{})
-	s.saved, s.loaded = s.notes, true
+	s.saved = s.notes
 	if err := s.checkDatabase(s.notes.Database); err != nil {
 		s.ctx.Fail(topology.Stop(err))
 	}
@@ -118,7 +112,6 @@ func (s *source[T]) checkDatabase(name string) error {
 }
 
 func (s *source[T]) handle(message *topology.Record[[]byte, []byte]) error {
-	s.load()
 	rows, err := s.decoder.Decode(message.Value)
 	switch {
 	case errors.Is(err, ErrLostChanges):
@@ -138,6 +131,9 @@ func (s *source[T]) handle(message *topology.Record[[]byte, []byte]) error {
 	}
 	for i := range rows {
 		row := &rows[i]
+		if s.ctx.Replaying() && s.ctx.PassOver(s.decoder.AppendKey(nil, &row.Change.Row), row.Raw) {
+			continue
+		}
 		s.ctx.AttemptRow(row.Raw, func() error {
 			if row.Err == nil {
 				s.remember(row)
@@ -147,6 +143,24 @@ func (s *source[T]) handle(message *topology.Record[[]byte, []byte]) error {
 		})
 	}
 	return nil
+}
+
+// identify names the rows that a record changes. A change of key changes two.
+func (s *source[T]) identify(key, value []byte, found func(id []byte)) {
+	rows, _ := s.decoder.Decode(value) // what cannot be read has changed nothing
+	if s.decoder.Tombstone() {
+		var keyed T
+		if ours, err := s.decoder.DecodeKey(key, &keyed); ours && err == nil && !s.notes.Enveloped {
+			found(s.decoder.AppendKey(nil, &keyed))
+		}
+	}
+	for i := range rows {
+		if change := &rows[i].Change; rows[i].Err == nil {
+			if found(s.decoder.AppendKey(nil, &change.Row)); change.HasBefore {
+				found(s.decoder.AppendKey(nil, &change.Before))
+			}
+		}
+	}
 }
 
 func (s *source[T]) keyOf(row *T) string {
@@ -190,6 +204,9 @@ func (s *source[T]) tombstone(message *topology.Record[[]byte, []byte]) error {
 		return nil
 	}
 	key := s.keyOf(&keyed)
+	if s.ctx.Replaying() && s.ctx.PassOver([]byte(key), nil) {
+		return nil
+	}
 	last, _ := s.rows.Get(key)
 	if last.Announced || !last.Bare && s.notes.Enveloped {
 		s.ctx.CountSkipped()

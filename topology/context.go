@@ -146,7 +146,8 @@ func (c *Context) Fail(err error) { c.op.Fail(err) }
 // Attempt runs work as a unit, and reports whether it succeeded. If it fails or
 // panics, here or downstream, its effects are undone and subject becomes a dead letter.
 func Attempt[K, V any](c *Context, subject *Record[K, V], work func() error) bool {
-	return c.attempt(work, func() flow.Subject { return subjectOf(c, subject) })
+	outermost := !c.op.Scope.Attempting()
+	return c.attempt(work, func() flow.Subject { return subjectOf(c, subject, outermost) })
 }
 
 // AttemptRow is [Attempt] for one row of the input record in hand, in an operator
@@ -156,7 +157,7 @@ func (c *Context) AttemptRow(row []byte, work func() error) bool {
 	return c.attempt(work, func() flow.Subject {
 		subject := c.op.Scope.Original()
 		if row != nil {
-			subject.Value = row
+			subject.Value, subject.Replay = row, flow.ReplayRow
 		}
 		return subject
 	})
@@ -170,9 +171,10 @@ func (c *Context) attempt(work func() error, subject func() flow.Subject) bool {
 	}, subject)
 }
 
-func subjectOf[K, V any](c *Context, r *Record[K, V]) flow.Subject {
+func subjectOf[K, V any](c *Context, r *Record[K, V], outermost bool) flow.Subject {
 	return flow.Subject{
-		Key: readable(codec.Text[K](), r.Key), Value: readable(codec.JSON[V](), r.Value),
+		Replay: c.op.Scope.ReplayOfRow(outermost),
+		Key:    readable(codec.Text[K](), r.Key), Value: readable(codec.JSON[V](), r.Value),
 		Headers: toKafkaHeaders(r.Headers), Origin: c.OriginText(r.Origin),
 	}
 }

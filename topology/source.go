@@ -19,7 +19,7 @@ import (
 // repartition it first.
 func Read[K, V any](b *Builder, topic Topic[K, V]) Stream[K, V] {
 	o := NewOperator(b, Spec{Kind: "Read", Name: topic.name})
-	return read(o, topic.declare(o), func(m *kgo.Record, r *Record[K, V]) error {
+	return read(o, topic.declare(o), topic.holdsRows(), func(m *kgo.Record, r *Record[K, V]) error {
 		if err := topic.key.Decode(m.Key, &r.Key); errors.Is(err, codec.ErrNull) {
 			r.Key = *new(K)
 		} else if err != nil {
@@ -36,19 +36,25 @@ func Read[K, V any](b *Builder, topic Topic[K, V]) Stream[K, V] {
 // bytes are not copied, so they are valid only while the record is in hand.
 func ReadBytes(b *Builder, topic string) Stream[[]byte, []byte] {
 	o := NewOperator(b, Spec{Kind: "Read", Name: topic})
-	return read(o, &graph.Topic{Name: topic, Codecs: "bytes"}, func(m *kgo.Record, r *Record[[]byte, []byte]) error {
+	return read(o, &graph.Topic{Name: topic, Codecs: "bytes"}, false, func(m *kgo.Record, r *Record[[]byte, []byte]) error {
 		r.Key, r.Value = m.Key, m.Value
 		return nil
 	})
 }
 
-func read[K, V any](o *Operator, topic *graph.Topic, decode func(*kgo.Record, *Record[K, V]) error) Stream[K, V] {
+func read[K, V any](o *Operator, topic *graph.Topic, holdsRows bool, decode func(*kgo.Record, *Record[K, V]) error) Stream[K, V] {
 	o.node.Reads = topic
 	out := AddOutput[K, V](o, "records")
 	o.OnOpen(func(ctx *Context) {
 		emitter, source := out.Open(ctx), flow.SourceIDOf(topic.Name)
 		var r Record[K, V]
+		if holdsRows {
+			ctx.OnIdentify(func(key, _ []byte, found func([]byte)) { found(key) })
+		}
 		ctx.op.Consume = func(m *kgo.Record) {
+			if holdsRows && ctx.Replaying() && ctx.PassOver(m.Key, nil) {
+				return
+			}
 			err := decode(m, &r)
 			switch {
 			case err == nil:

@@ -3,6 +3,7 @@ package topology
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/internal/graph"
@@ -42,6 +43,12 @@ func (t Topic[K, V]) Name() string { return t.name }
 
 // Codecs returns the codecs of the topic's keys and values.
 func (t Topic[K, V]) Codecs() (codec.Codec[K], codec.Codec[V]) { return t.key, t.value }
+
+// holdsRows reports whether a later record replaces an earlier one of its key, as in a topic that
+// is compacted or has tombstones.
+func (t Topic[K, V]) holdsRows() bool {
+	return t.compacted || reflect.TypeFor[V]().Kind() == reflect.Pointer
+}
 
 func (t Topic[K, V]) declare(o *Operator) *graph.Topic {
 	declared := &graph.Topic{Name: t.name, Compacted: t.compacted}

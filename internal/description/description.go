@@ -56,8 +56,8 @@ type Topic struct {
 }
 
 // Start returns the offset below which a partition is not to be read.
-func (d *Description) Start(topic string, partition int32) int64 {
-	if t := d.Topics[topic]; t.StartsID == t.ID && int(partition) < len(t.Starts) {
+func (t Topic) Start(partition int32) int64 {
+	if t.StartsID == t.ID && int(partition) < len(t.Starts) {
 		return t.Starts[partition]
 	}
 	return 0

@@ -11,6 +11,9 @@ import (
 
 // handleGap deals with an offset that its partition does not hold. Nothing is skipped in silence.
 func (l *loop) handleGap(c *cursor, gap outOfRangeError) error {
+	if l.abandonReread(c) {
+		return nil
+	}
 	if err := l.awaitSave(); err != nil {
 		return err
 	}

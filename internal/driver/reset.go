@@ -160,14 +160,14 @@ func (c *cluster) deleteTopics(ctx context.Context, topics []string) error {
 }
 
 // describeReset leaves a description of no state, which says where the topics that are read back
-// now end: their old records came of the forgotten state, and must not be read again.
+// now end: their old records came of the forgotten state, and must not be read or replayed again.
 func (c *cluster) describeReset(ctx context.Context, env *layout, config *Config) error {
 	if env.idOf(env.Plan.Description()) == "" {
 		return nil // the service never ran
 	}
 	next := &description.Description{Format: description.Format, Topics: map[string]description.Topic{}}
 	for _, topic := range env.Plan.Topics {
-		if topic.Role != graph.RoleLoopback && topic.Role != graph.RoleOutput {
+		if topic.Role == graph.RoleInput || topic.Role.Internal() {
 			continue
 		}
 		partitions := allPartitions(topic.Name, env.Partitions[topic.Name])

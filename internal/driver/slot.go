@@ -26,6 +26,7 @@ type slot struct {
 	target  *restoreTarget
 	ownedAt time.Time
 	inputs  map[*task.Input]*cursor
+	reread  *cursor
 }
 
 // A restoreTarget was listed after the task was assigned. Its ends are high watermarks, not
@@ -97,6 +98,7 @@ func (l *loop) closeSlot(s *slot) {
 	for _, c := range s.inputs {
 		l.fetcher.remove(c)
 	}
+	l.restorer.remove(s.reread)
 	delete(l.slots, s.ID)
 }
 
@@ -184,7 +186,7 @@ func (l *loop) start(s *slot, positions *positionsCopy) error {
 		}
 		p := task.Partition{Topic: in.Topic, Index: s.ID.Partition}
 		if in.Offset == task.Unknown {
-			in.Offset = max(s.target.starts[p], l.layout.stored.Start(p.Topic, p.Index))
+			in.Offset = max(s.target.starts[p], l.layout.stored.Topics[p.Topic].Start(p.Index))
 		}
 		s.inputs[in] = l.fetcher.add(p, in.Offset, func(batch task.Batch) error {
 			in.Push(batch)
@@ -210,6 +212,7 @@ func (l *loop) tend(s *slot, enoughQueued bool) {
 			}
 		})
 	}
+	l.tendReread(s)
 	for in, c := range s.inputs {
 		if l.drain != nil {
 			in.StopAt = l.drain.endOf(c.Partition)

@@ -6,68 +6,13 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-go/millrace/internal/description"
 	"github.com/millrace-go/millrace/internal/graph"
-	"github.com/millrace-go/millrace/internal/task"
 )
-
-// scan passes every committed record of partitions, as they are now, to handle.
-func (c *cluster) scan(ctx context.Context, config *Config, partitions []task.Partition, handle func(*kgo.Record)) error {
-	starts, err := c.offsets(ctx, logStart, partitions)
-	if err != nil {
-		return err
-	}
-	ends, err := c.offsets(ctx, highWatermark, partitions)
-	maps.DeleteFunc(ends, func(p task.Partition, end int64) bool { return starts[p] >= end })
-	if err != nil || len(ends) == 0 {
-		return err
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	f, err := startFetcher(ctx, config)
-	if err != nil {
-		return err
-	}
-	defer f.wait()
-	defer cancel()
-	for p := range ends {
-		f.add(p, starts[p], nil)
-	}
-	for len(ends) > 0 {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case results := <-f.out:
-			for _, result := range results {
-				if result.err != nil {
-					return result.err
-				}
-				for _, r := range result.batch.Records {
-					handle(r)
-				}
-				if p := result.cursor.Partition; result.batch.Next >= ends[p] {
-					delete(ends, p)
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// write produces records outside any transaction, each to the partition that it names.
-func write(ctx context.Context, config *Config, records ...*kgo.Record) error {
-	client, err := config.newClient(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.UnknownTopicRetries(20), kgo.RetryBackoffFn(quickBackoff))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return client.ProduceSync(ctx, records...).FirstErr()
-}
 
 const descriptionKey = "description"
 

@@ -32,12 +32,18 @@ type Subject struct {
 	Key, Value []byte
 	Headers    []kgo.RecordHeader
 	Origin     string
+	// Replay is the value of the "replay" header, or empty if the subject is the original.
+	Replay string
 }
 
 // Original returns the input record in hand, as it came.
 func (s *Scope) Original() Subject {
 	m := s.Message
-	return Subject{m.Key, m.Value, m.Headers, OriginText(m.Topic, m.Partition, m.Offset)}
+	subject := Subject{Key: m.Key, Value: m.Value, Headers: m.Headers, Origin: OriginText(m.Topic, m.Partition, m.Offset)}
+	if s.Replay != nil && s.Replay.Only != nil {
+		subject.Value, subject.Replay = s.Replay.Only, ReplayRow
+	}
+	return subject
 }
 
 // A StopError stops the service instead of making a dead letter.
@@ -160,8 +166,11 @@ func (s *Scope) deadLetter(subject Subject) {
 		{Key: "operator", Value: []byte(a.culprit.Name)},
 		{Key: "cause", Value: []byte(cause)},
 	}
+	if subject.Replay != "" {
+		own = append(own, kgo.RecordHeader{Key: "replay", Value: []byte(subject.Replay)})
+	}
 	kept := slices.DeleteFunc(slices.Clone(subject.Headers), func(h kgo.RecordHeader) bool {
-		return h.Key == "origin" || h.Key == "operator" || h.Key == "cause"
+		return IsDeadLetterHeader(h.Key)
 	})
 	letter := kgo.Record{
 		Topic: s.DeadLetterTopic, Partition: ByKey,
@@ -169,6 +178,9 @@ func (s *Scope) deadLetter(subject Subject) {
 	}
 	if limit := s.RecordLimit(letter.Topic); RecordSize(&letter) > limit {
 		// The origin header still leads to the whole record.
+		if len(subject.Replay) > limit/4 || subject.Replay == ReplayRow {
+			own[len(own)-1].Value = []byte(ReplayNever)
+		}
 		letter.Headers = append(own, kgo.RecordHeader{Key: "truncated", Value: []byte(strconv.Itoa(len(letter.Value)))})
 		letter.Key = letter.Key[:min(len(letter.Key), limit/4)]
 		letter.Value = letter.Value[:min(len(letter.Value), limit/4)]

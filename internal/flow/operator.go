@@ -20,6 +20,8 @@ type Operator struct {
 	Start func()
 	// Consume handles a record of a source's topic.
 	Consume func(*kgo.Record)
+	// Identify names the rows of a source's record, if its records are versions of rows.
+	Identify func(key, value []byte, found func(id []byte))
 	// Receive handles a row at a shuffle's receiving end.
 	Receive func(row []byte)
 	// Advance does the work that time or replies have made due, and turns the

@@ -50,6 +50,11 @@ type Scope struct {
 	Calls []Call
 	// Message is the input record in hand, in a source stage.
 	Message *kgo.Record
+	// Replay is set while Message is a dead letter that is being replayed.
+	Replay *Replay
+	// Row is the repartitioned row in hand, and RowTopic where it came from.
+	Row      []byte
+	RowTopic string
 	// Running is the operator that a panic is blamed on.
 	Running *Operator
 	// Fatal, once set, stops the service without a commit.

@@ -55,13 +55,14 @@ const (
 	RoleChangelog   Role = "changelog"
 	RolePositions   Role = "positions"
 	RoleDescription Role = "description"
+	RoleReplay      Role = "replayed dead letters"
 	// A placeholder stays empty. Its one partition gives the group something to assign.
 	RolePlaceholder Role = "placeholder"
 )
 
 // Internal reports whether only the engine reads topics of this role.
 func (r Role) Internal() bool {
-	return r == RoleRepartition || r == RoleChangelog || r == RolePositions || r == RoleDescription || r == RolePlaceholder
+	return r != RoleInput && r != RoleOutput && r != RoleLoopback && r != RoleDeadLetters
 }
 
 // A PlannedTopic is a topic under its name on the cluster.
@@ -69,7 +70,7 @@ type PlannedTopic struct {
 	Name      string
 	Role      Role
 	Compacted bool
-	// Stage owns a changelog, which needs a partition for each of its tasks.
+	// Stage owns a changelog or a replay topic, which needs a partition for each of its tasks.
 	Stage *Stage
 }
 
@@ -126,6 +127,11 @@ func (p *Plan) Positions() string { return p.App + "-positions" }
 
 // Description returns the topic that says what the stored state means.
 func (p *Plan) Description() string { return p.App + "-description" }
+
+// ReplayTopic returns the topic through which an application replays the dead letters of an input.
+func ReplayTopic(app, input string) string {
+	return app + "-" + strings.TrimPrefix(input, app+".") + "-replay"
+}
 
 func (p *Plan) placeholder(n *Node) string { return p.App + "-" + n.Name + "-placeholder" }
 
@@ -232,6 +238,9 @@ func (p *Plan) listTopics() error {
 	for _, n := range p.Nodes {
 		if n.Sends {
 			all = append(all, PlannedTopic{Name: p.Repartition(n), Role: RoleRepartition})
+		}
+		if n.Reads != nil {
+			all = append(all, PlannedTopic{Name: ReplayTopic(p.App, p.Topic(n.Reads.Name)), Role: RoleReplay, Stage: p.StageOf(n)})
 		}
 		if n.Standalone {
 			all = append(all, PlannedTopic{Name: p.placeholder(n), Role: RolePlaceholder})

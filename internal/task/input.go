@@ -51,6 +51,9 @@ type Input struct {
 	end, stable, endAtStart int64
 	observed                int64
 
+	// replays is set on a source's input, and replayed on the input that brings its dead letters back.
+	replays, replayed *Input
+
 	history *readHistory // of a topic that the topology writes and reads back
 
 	// At a shuffle's receiving end: the last word of each task upstream.
@@ -122,7 +125,11 @@ func (in *Input) caughtUp() bool { return !in.Exists || in.end != Unknown && in.
 // hasBacklog reports whether the next fetch will bring records at once.
 func (in *Input) hasBacklog() bool { return !in.Stopped() && in.Offset < in.stable }
 
-func (in *Input) readable() bool { return len(in.queue) > 0 && !in.Stopped() }
+// readable keeps the other inputs still while a batch of dead letters is replayed.
+func (in *Input) readable() bool {
+	t := in.task
+	return len(in.queue) > 0 && !in.Stopped() && t.Reread == nil && (t.replaying == nil || t.replaying.input == in)
+}
 
 func (in *Input) hasRecords() bool {
 	return in.readable() && (len(in.queue) > 1 || len(in.queue[0].Records) > 0)
@@ -147,6 +154,8 @@ func (in *Input) read() {
 		if in.IsShuffle() {
 			in.Offset, in.observed = record.Offset, record.Timestamp.UnixMilli()
 			done, announced = in.receive(record)
+		} else if in.replayed != nil {
+			done = in.replay(batch.Records)
 		} else {
 			in.consume(record)
 			done = !t.stalled()
@@ -186,11 +195,13 @@ func (in *Input) consume(record *kgo.Record) {
 	if scope.Message = nil; !scope.Stalled {
 		first.Counts[flow.Read]++
 	}
-	in.task.checkStreak(first)
+	if scope.Replay == nil {
+		in.task.checkStreak(first)
+	}
 }
 
 func (in *Input) receive(record *kgo.Record) (done, announced bool) {
-	receiver := in.readers[0]
+	receiver, scope := in.readers[0], in.task.scope
 	kind, body, err := flow.SplitShuffleRecord(record.Value)
 	fields := flow.Reader{Data: body, Err: err}
 	if kind == flow.KindProgress {
@@ -205,7 +216,9 @@ func (in *Input) receive(record *kgo.Record) (done, announced bool) {
 			in.rowsDone = row
 			return false, false
 		}
-		if receiver.Receive(data); in.task.stalled() {
+		scope.Row, scope.RowTopic = data, in.Topic
+		receiver.Receive(data)
+		if scope.Row = nil; in.task.stalled() {
 			in.rowsDone = row
 			return false, false
 		}
@@ -237,7 +250,7 @@ func (in *Input) progress() flow.Progress {
 	switch {
 	case in.Exists && in.IsShuffle():
 		return in.mergeUpstream()
-	case drain != 0 && (!in.Exists || in.Stopped()):
+	case drain != 0 && (!in.Exists || in.Stopped() && (in.replays == nil || in.replays.Stopped())):
 		p.State = flow.Finished
 	case drain == 0 && in.caughtUp():
 		p.State = flow.Idle

@@ -75,6 +75,8 @@ func (id ID) String() string { return fmt.Sprintf("%d/%d", id.Stage, id.Partitio
 type Task struct {
 	ID     ID
 	Inputs []*Input
+	// Reread, while set, is input that the task must see again before it reads on.
+	Reread *Reread
 
 	env         *Env
 	scope       *flow.Scope
@@ -83,6 +85,7 @@ type Task struct {
 	globals     []*flow.Global
 	checkpoints []*checkpoint
 	replies     []func()
+	replaying   *replayBatch
 
 	started            bool
 	changed            bool  // since the last commit, in a way that deserves a prompt one
@@ -113,6 +116,7 @@ func newTask(env *Env, settings *flow.Settings, id ID) (*Task, error) {
 		t.Inputs = append(t.Inputs, t.newInput(declared))
 		t.scope.SharedInput = t.scope.SharedInput || len(declared.Readers) > 1
 	}
+	t.addReplayInputs()
 	for _, op := range slices.Backward(t.operators) {
 		op.Protect(func() { op.node.Open(&op.Operator) })
 		if op.Advance != nil && !op.node.AssignsTime {
