@@ -1,7 +1,8 @@
-// A topic names a codec for its keys and one for its values: [String], [Bytes],
-// [Int64], [Text], [JSON], or one made with [New]. [Nullable] adds tombstones to
-// any of them. Shuffled rows and stored state use [Binary] and [Key], which need
-// no code. Both are stored formats, laid out below.
+// Package codec has the formats that most programs need. A topic names one for
+// its keys and one for its values: [String], [Bytes], [Int64], [Text], [JSON], or
+// one made with [New]. [Nullable] adds tombstones to any of them. Shuffled rows
+// and stored state use [Binary] and [Key], which need no code. Both are stored
+// formats, laid out below.
 //
 // # Layout of Binary
 //
