@@ -19,25 +19,19 @@ import (
 )
 
 // The peers, which are the modules of the same names in bench/peers.
-var (
-	KafkaStreams = peer("kafka-streams", map[string]heap{
-		"orderjoin": {256, 256}, "wordcount": {384, 0}, "ctireport": {256, 96}, "aisfilter": {256, 0},
-	})
-	Flink = peer("flink", map[string]heap{
-		"orderjoin": {256, 256}, "wordcount": {384, 0}, "ctireport": {256, 96}, "aisfilter": {256, 0},
-	})
-)
+var KafkaStreams, Flink = peer("kafka-streams"), peer("flink")
 
-// A heap is a JVM's limit in MiB. It grows with the input only where the job's state does.
-type heap struct{ base, perMillionRows int }
-
-func (h heap) option(rows int) string {
-	return fmt.Sprintf("-Xmx%dm", h.base+h.perMillionRows*rows/1e6)
+// heaps are in MiB, and grow with the input only where the job's state does. They are large enough
+// for collection to be a small part of a run; the peers' logs say how small.
+var heaps = map[string]struct{ base, perMillionRows int }{
+	"orderjoin": {1024, 512}, "wordcount": {768, 0}, "ctireport": {768, 128}, "aisfilter": {384, 0},
 }
 
-func peer(name string, heaps map[string]heap) Engine {
+func peer(name string) Engine {
 	return Engine{Name: name, Open: func(ctx context.Context, job Job) (Runner, error) {
-		options := []string{"-XX:+UseParallelGC", heaps[job.Workload.Name].option(job.Rows)}
+		heap := heaps[job.Workload.Name]
+		size := heap.base + heap.perMillionRows*job.Rows/1e6
+		options := []string{"-XX:+UseParallelGC", "-XX:NewRatio=1", fmt.Sprintf("-Xms%dm", size), fmt.Sprintf("-Xmx%dm", size)}
 		j, err := startJVM(ctx, job, name, options)
 		if err != nil {
 			return nil, err

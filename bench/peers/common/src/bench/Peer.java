@@ -2,6 +2,7 @@ package bench;
 
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.lang.management.ManagementFactory;
 import java.util.Map;
 
 /**
@@ -44,13 +45,19 @@ public final class Peer {
     started = true;
   }
 
+  private static long collectingMillis() {
+    return ManagementFactory.getGarbageCollectorMXBeans().stream().mapToLong(collector -> collector.getCollectionTime()).sum();
+  }
+
   public static void serve(Job job) {
     try (var lines = new BufferedReader(new InputStreamReader(System.in))) {
       for (String namespace; (namespace = lines.readLine()) != null; ) {
         System.gc(); // the last run's state is not this one's cost
         started = false;
+        long before = collectingMillis();
         job.run(namespace);
         System.out.println("finished");
+        System.err.println("garbage collection took " + (collectingMillis() - before) + " ms of this run");
       }
       System.exit(0);
     } catch (Throwable e) {
