@@ -30,8 +30,8 @@ func (a address) value(t reflect.Type) reflect.Value { return reflect.NewAt(t, a
 
 // A slice has the memory layout of any slice.
 type slice struct {
-	first    address
-	len, cap int
+	first  address
+	len, _ int
 }
 
 // bind returns method, an interface that holds a pointer, holding a in its

@@ -75,6 +75,6 @@ func ExampleNew() {
 	data, _ := long.Append(nil, new(int64(258)))
 	var n int64
 	err := long.Decode(data, &n)
-	fmt.Println(data, n, err)
-	// Output: [0 0 0 0 0 0 1 2] 258 <nil>
+	fmt.Printf("%x %d %v\n", data, n, err)
+	// Output: 0000000000000102 258 <nil>
 }

@@ -91,8 +91,8 @@ func TestKeyLayoutIsStable(t *testing.T) {
 func TestKeyNameShowsShapeAndNotTypeNames(t *testing.T) {
 	type region string
 	type renamed struct {
-		Area  region `millrace:"region"`
-		shard [2]int16
+		Area  region   `millrace:"region"`
+		Part  [2]int16 `millrace:"shard"`
 		Name  string
 		Cache *int `millrace:"-"`
 	}

@@ -94,13 +94,13 @@ func (d Decimal) AppendBinary(dst []byte) ([]byte, error) {
 	}
 	header := uint64(d.scale) << formBits
 	if d.isSmall() {
-		return binary.AppendVarint(binary.AppendUvarint(dst, header|formSmall), d.small), nil
+		return binary.AppendVarint(binary.AppendUvarint(dst, header+formSmall), d.small), nil
 	}
 	form := uint64(formPositive)
 	if d.small < 0 {
 		form = formNegative
 	}
-	return append(binary.AppendUvarint(dst, header|form), d.wide.Value()...), nil
+	return append(binary.AppendUvarint(dst, header+form), d.wide.Value()...), nil
 }
 
 // MarshalBinary returns what [Decimal.AppendBinary] appends.
