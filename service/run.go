@@ -14,15 +14,16 @@ import (
 	"github.com/millrace-go/millrace/internal/driver"
 	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/internal/graph"
+	"github.com/millrace-go/millrace/internal/kafkaflags"
 	"github.com/millrace-go/millrace/topology"
 )
 
 // instanceFlags are those of run. The reset command takes them too, so that one command line and
 // one environment serve both.
 type instanceFlags struct {
-	Listen httpFlags `embed:""`
+	Kafka  kafkaflags.Flags `embed:""`
+	Listen httpFlags        `embed:""`
 
-	Brokers        []string      `required:"" placeholder:"HOST:PORT" help:"Kafka brokers to start from."`
 	StateDir       string        `placeholder:"DIR" help:"This instance's own directory (default: in the user's cache directory)."`
 	Memory         byteSize      `placeholder:"SIZE" help:"Memory to stay within, such as 512MB; more state goes to disk (default: 60% of the container's limit, or 1GiB)."`
 	SessionTimeout time.Duration `default:"10s" help:"How long a dead instance keeps its tasks."`
@@ -43,12 +44,14 @@ func (s *byteSize) UnmarshalText(text []byte) error {
 
 func (f *instanceFlags) config(env *Env) (driver.Config, error) {
 	config := env.config()
-	config.Brokers, config.StateDir, config.Memory = f.Brokers, f.StateDir, cmp.Or(int64(f.Memory), driver.DefaultMemory())
+	config.Brokers, config.StateDir, config.Memory = f.Kafka.Brokers, f.StateDir, cmp.Or(int64(f.Memory), driver.DefaultMemory())
 	config.SessionTimeout, config.Standbys, config.Discard, config.SkipMissing = f.SessionTimeout, f.Standbys, f.Discard, f.SkipMissing
 	if f.SessionTimeout == 0 { // which the driver would take for its default
 		return config, errors.New("--session-timeout is 0s; want at least 1s")
 	}
-	return config, nil
+	var err error
+	config.KafkaOptions, err = f.Kafka.Options()
+	return config, err
 }
 
 type runCommand struct {

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/millrace-go/millrace/internal/driver"
+	"github.com/millrace-go/millrace/internal/flagfile"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -77,7 +78,7 @@ func (s Service[Flags]) Run(ctx context.Context, args []string, stdin io.Reader,
 	var cli commandLine[Flags]
 	helped := false
 	parser, err := kong.New(&cli,
-		kong.Name(s.Name), kong.Description(s.About), kong.DefaultEnvars("MILLRACE"),
+		kong.Name(s.Name), kong.Description(s.About), kong.DefaultEnvars("MILLRACE"), flagfile.Option(),
 		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
 	)
 	if err != nil {

@@ -1,0 +1,66 @@
+package kafkaflags
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"time"
+)
+
+const dialTimeout = 10 * time.Second
+
+func (f *Flags) usesTLS() bool {
+	return f.TLS || f.TLSCAFile != "" || f.TLSCertFile != "" || f.TLSKeyFile != "" || f.TLSServerName != ""
+}
+
+// dialTLS fails if it meets files that are half replaced; the client then dials again.
+func (f *Flags) dialTLS(ctx context.Context, network, address string) (net.Conn, error) {
+	config, err := f.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config}
+	return dialer.DialContext(ctx, network, address)
+}
+
+func (f *Flags) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{ServerName: f.TLSServerName, MinVersion: tls.VersionTLS12}
+	if f.TLSCAFile != "" {
+		authorities, err := readFile("--tls-ca-file", f.TLSCAFile)
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf("--tls-ca-file: %s holds no certificate; want PEM, not a Java trust store", f.TLSCAFile)
+		}
+	}
+	if (f.TLSCertFile == "") != (f.TLSKeyFile == "") {
+		return nil, errors.New("mutual TLS needs both --tls-cert-file and --tls-key-file, which may name one file")
+	}
+	if f.TLSCertFile != "" {
+		certificate, certErr := readFile("--tls-cert-file", f.TLSCertFile)
+		key, keyErr := readFile("--tls-key-file", f.TLSKeyFile)
+		if err := errors.Join(certErr, keyErr); err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair(certificate, key)
+		if err != nil {
+			return nil, fmt.Errorf("--tls-cert-file and --tls-key-file: %w; want a certificate and its unencrypted key, as PEM", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// readFile leaves the path out of its error: it may be the secret itself, given by mistake.
+func readFile(flag, path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; want the name of a readable file", flag, errors.Unwrap(err))
+	}
+	return data, nil
+}
