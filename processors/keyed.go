@@ -37,6 +37,9 @@ func (k *Keyed[K, Out]) Key() K { return k.key }
 // Time returns the event time of the record or timer in hand.
 func (k *Keyed[K, Out]) Time() int64 { return k.meta.Time }
 
+// Origin returns the input record that the record in hand came from. A timer has none.
+func (k *Keyed[K, Out]) Origin() topology.Origin { return k.meta.Origin }
+
 // Now returns the wall clock. It stands still during a handler.
 func (k *Keyed[K, Out]) Now() int64 { return k.ctx.Now() }
 

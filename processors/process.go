@@ -28,6 +28,7 @@ type Handlers[V any] struct {
 	// DrainUntil returns the time up to which a drain fires timers, given the greatest event
 	// time of the whole input: the end of the window that holds it, say. The default is that
 	// time itself. With topology.Never all timers fire, so they must not set others for ever.
+	// Idleness too fires none beyond it, so timers that set others cannot run on through an outage.
 	DrainUntil func(greatest int64) int64
 	// BreakTie orders records that have the same turn, before partition and offset do.
 	BreakTie func(a, b V) int
@@ -82,6 +83,7 @@ func processAs[K comparable, V, Out any](stream topology.Stream[K, V], spec topo
 		}
 		p.openClocks(inOrder)
 		in.Open(ctx, p.arrive)
+		ctx.OnStart(p.load)
 		ctx.OnAdvance(p.advance)
 	})
 	return out.Stream()
@@ -94,8 +96,8 @@ type processTask[K comparable, V, Out any] struct {
 	queue    *timeQueue[K, V] // nil unless records come in event-time order
 	// clock keeps the watermark as of the last work, since timers that idleness or a drain
 	// has fired take it beyond that of the input.
-	clock          *changelog.Table[struct{}, int64]
-	loaded, worked bool
+	clock  *changelog.Table[struct{}, int64]
+	worked bool
 }
 
 func (p *processTask[K, V, Out]) openClocks(inOrder bool) {
@@ -111,10 +113,7 @@ func (p *processTask[K, V, Out]) openClocks(inOrder bool) {
 	}
 }
 
-// load reads the restored state. A record can come before the first advance, from an
-// operator upstream that advances first.
 func (p *processTask[K, V, Out]) load() {
-	p.loaded = true
 	if watermark, found := p.clock.Get(struct{}{}); found {
 		p.watermark = watermark
 	}
@@ -124,9 +123,6 @@ func (p *processTask[K, V, Out]) load() {
 }
 
 func (p *processTask[K, V, Out]) arrive(r *topology.Record[K, V]) error {
-	if !p.loaded {
-		p.load()
-	}
 	if p.queue != nil {
 		if queued, err := p.queue.add(r); queued || err != nil {
 			return err
@@ -141,9 +137,6 @@ func (p *processTask[K, V, Out]) handle(r *topology.Record[K, V]) error {
 }
 
 func (p *processTask[K, V, Out]) advance(progress topology.Progress) topology.Standing {
-	if !p.loaded {
-		p.load()
-	}
 	hold, done := p.runEventTime(progress)
 	if done && p.usesTime {
 		p.watermark = max(p.watermark, progress.Watermark)
@@ -187,6 +180,10 @@ type timeLimits struct {
 func (p *processTask[K, V, Out]) limits(progress topology.Progress) timeLimits {
 	limits := timeLimits{progress.Horizon, progress.Horizon, progress.Horizon}
 	if !progress.Drained {
+		if idle := progress.Horizon > progress.Watermark; idle && p.handlers.DrainUntil != nil && progress.Greatest != topology.NoTime {
+			limits.timers = min(progress.Horizon, max(progress.Watermark, p.handlers.DrainUntil(progress.Greatest)))
+			limits.records = min(progress.Horizon, max(limits.timers, progress.Greatest+1))
+		}
 		return limits
 	}
 	reached := max(progress.Horizon, progress.Greatest)

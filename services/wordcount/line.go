@@ -1,0 +1,66 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/millrace-go/millrace/codec"
+)
+
+// maxWordBytes is well within the limit on a key of state.
+const maxWordBytes = 10_000
+
+// A line is one record of the input.
+type line struct {
+	Millis int64  `json:"ts"`
+	Word   string `json:"word"`
+}
+
+func (l line) time() time.Time { return time.UnixMilli(l.Millis) }
+func (l line) word() string    { return l.Word }
+
+func appendLine(dst []byte, l *line) ([]byte, error) {
+	return fmt.Appendf(dst, "%d,%s", l.Millis, l.Word), nil
+}
+
+func parseLine(data []byte, l *line) (err error) {
+	if data == nil {
+		return codec.ErrNull
+	}
+	if !utf8.Valid(data) {
+		return errors.New("the line is not valid UTF-8; check the producer's character set")
+	}
+	stamp, word, found := bytes.Cut(data, []byte(","))
+	if !found {
+		return errors.New("the line has no comma; want timestamp_ms,word")
+	}
+	stamp = codec.TrimSpace(stamp)
+	if l.Millis, err = strconv.ParseInt(string(stamp), 10, 64); err != nil {
+		return fmt.Errorf("the timestamp is %.40q; want whole epoch milliseconds", stamp)
+	}
+	l.Word = string(codec.TrimSpace(word))
+	return checkWord(l.Word)
+}
+
+// checkWord refuses what is more likely the debris of another format than a word.
+func checkWord(word string) error {
+	switch {
+	case word == "":
+		return errors.New("the word is empty")
+	case len(word) > maxWordBytes:
+		return fmt.Errorf("the word takes %d bytes, and the limit is %d", len(word), maxWordBytes)
+	case len(word) > 1 && word[0] == '"' && word[len(word)-1] == '"':
+		return errors.New("the word is in quotes; write it without CSV quoting")
+	case strings.ContainsFunc(word, unicode.IsControl):
+		return errors.New("the word holds a control character; want one line of UTF-8 a record")
+	case strings.IndexByte(word, ',') >= 0:
+		return errors.New("the line has a second comma; want timestamp_ms,word")
+	}
+	return nil
+}
