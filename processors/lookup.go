@@ -44,6 +44,7 @@ func Lookup[K comparable, V, R any](stream topology.Stream[K, V], name string, f
 			byKey:     map[K]*waitingKey[K, V]{}, watermark: topology.NoTime,
 		}
 		in.Open(ctx, l.store)
+		ctx.OnStart(l.load)
 		ctx.OnAdvance(l.advance)
 	})
 	return out.Stream()
@@ -84,7 +85,6 @@ type lookupTask[K comparable, V, R any] struct {
 	spanTable *changelog.Table[struct{}, lookupSpan]
 	// deadlines keeps giveUpAt by number, so that restarts cannot renew patience for ever.
 	deadlines *changelog.Table[uint64, int64]
-	loaded    bool
 	// Records are only stored as they come, which can be undone. Those numbered from
 	// indexed up to next have yet to enter the queues.
 	indexed, next uint64
@@ -99,17 +99,12 @@ type lookupTask[K comparable, V, R any] struct {
 	pause, pauseTo int64
 }
 
-// load reads the restored state. A record can come before the first advance, from an
-// operator upstream that advances first.
 func (l *lookupTask[K, V, R]) load() {
-	if !l.loaded {
-		span, _ := l.spanTable.Get(struct{}{})
-		l.indexed, l.next, l.loaded = span.First, span.Next, true
-	}
+	span, _ := l.spanTable.Get(struct{}{})
+	l.indexed, l.next = span.First, span.Next
 }
 
 func (l *lookupTask[K, V, R]) store(r *topology.Record[K, V]) error {
-	l.load()
 	l.stored.Put(l.next, *r)
 	l.next++
 	l.setFull()
@@ -121,7 +116,6 @@ func (l *lookupTask[K, V, R]) setFull() {
 }
 
 func (l *lookupTask[K, V, R]) advance(p topology.Progress) topology.Standing {
-	l.load()
 	l.index()
 	l.watermark = p.Watermark
 	l.setFull()
