@@ -1,0 +1,139 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/millrace-go/millrace/cdc"
+	"github.com/millrace-go/millrace/topology"
+)
+
+const errNoSuchTable = 1146
+
+// A target is a sink's table as the server has it.
+type target[T any] struct {
+	table    cdc.Table[T]
+	database string
+	columns  []targetColumn
+	// A statement is head, then row for each row, then tail.
+	head, row, tail string
+	maxPacket       int
+	expires         time.Time
+}
+
+type targetColumn struct {
+	name, sqlType string
+	// scale is the digits that an integer or DECIMAL keeps after the point, and otherwise -1.
+	scale int
+}
+
+func prepareTarget[T any](ctx context.Context, db *DB, table cdc.Table[T], options sinkOptions) (*target[T], error) {
+	database, name := table.Split()
+	for _, t := range [...][2]string{{name, options.definitions}, {positionsTable, positionsDefinitions}, {refusalsTable, refusalsDefinitions}} {
+		if err := db.ensureTransactional(ctx, database, t[0], t[1]); err != nil {
+			return nil, err
+		}
+	}
+	d, err := describe(ctx, db, table)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := cdc.NewResultReader(d.table)
+	if err != nil {
+		return nil, err
+	}
+	t := &target[T]{table: d.table, database: database, expires: time.Now().Add(describeEvery)}
+	var names, updates []string
+	for _, c := range reader.Columns() {
+		if c.Absent {
+			return nil, topology.Stop(fmt.Errorf("%v: table %s has no column %s; add it, map it, or tag its field `cdc:\"-\"`", db, table.Name, c.Name))
+		}
+		sqlType := d.table.Types[c.Name]
+		t.columns = append(t.columns, targetColumn{c.Name, sqlType, scaleOf(column{sqlType: sqlType})})
+		names, updates = append(names, quote(c.Name)), append(updates, quote(c.Name)+" = VALUES("+quote(c.Name)+")")
+	}
+	into := "INSERT INTO " + qualified(database, name) + " (" + strings.Join(names, ", ") + ") "
+	t.head, t.row = into+"VALUES ", "("+repeated("?", len(names))+")"
+	if options.upsert {
+		t.tail = " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", ")
+		if _, err := db.uniqueKey(ctx, database, name, reader.Columns()); err != nil {
+			return nil, err
+		}
+	}
+	// This writes nothing, but needs the same privileges.
+	if _, err := db.pool.ExecContext(ctx, into+"SELECT "+repeated("NULL", len(names))+" FROM DUAL WHERE FALSE"+t.tail); err != nil {
+		return nil, db.explainWrite(err)
+	}
+	return t, db.explain(db.pool.QueryRowContext(ctx, "SELECT @@max_allowed_packet").Scan(&t.maxPacket))
+}
+
+func scaleOf(c column) int {
+	switch base := c.baseType(); {
+	case base == "decimal":
+		_, digits, _ := strings.Cut(c.sqlType, ",")
+		digits, _, _ = strings.Cut(digits, ")")
+		scale, _ := strconv.Atoi(digits) // none is 0
+		return scale
+	case strings.HasSuffix(base, "int") && !strings.HasSuffix(base, "point"):
+		return 0
+	}
+	return -1
+}
+
+// ensureTransactional creates the table if it is absent and has definitions. It looks first,
+// since even CREATE TABLE IF NOT EXISTS needs the privilege.
+func (db *DB) ensureTransactional(ctx context.Context, database, name, definitions string) error {
+	table := qualified(database, name)
+	err := db.probe(ctx, "SELECT 1 FROM "+table)
+	if serverError(err) == errNoSuchTable && definitions != "" {
+		statement := "CREATE TABLE IF NOT EXISTS " + table + " (" + definitions + ") ENGINE = InnoDB DEFAULT CHARSET = utf8mb4"
+		if _, err = db.pool.ExecContext(ctx, statement); err != nil {
+			return fmt.Errorf("%w, or run: %s", db.explainWrite(err), statement)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	engine, transactional := "", false
+	err = db.query(ctx, "SELECT COALESCE(t.ENGINE, t.TABLE_TYPE), e.TRANSACTIONS FROM information_schema.TABLES t "+
+		"LEFT JOIN information_schema.ENGINES e ON e.ENGINE = t.ENGINE "+
+		"WHERE t.TABLE_SCHEMA = COALESCE(NULLIF(?, ''), DATABASE()) AND t.TABLE_NAME = ?", []any{database, name},
+		func(values [][]byte) { engine, transactional = string(values[0]), string(values[1]) == "YES" })
+	if err == nil && !transactional {
+		return topology.Stop(fmt.Errorf("%v: %s is a %s table, which has no transactions, so rows could be written twice; "+
+			"run: ALTER TABLE %s ENGINE = InnoDB", db, name, engine, table))
+	}
+	return err
+}
+
+// uniqueKey returns the key columns in the order of a unique index that has just those.
+func (db *DB) uniqueKey(ctx context.Context, database, name string, columns []cdc.Column) ([]string, error) {
+	var keys []string
+	for _, c := range columns {
+		if c.Key {
+			keys = append(keys, strings.ToLower(c.Name))
+		}
+	}
+	slices.Sort(keys)
+	indexes := map[string][]string{}
+	err := db.query(ctx, "SHOW INDEX FROM "+qualified(database, name), nil, func(values [][]byte) {
+		if nonUnique, index, column := values[1], string(values[2]), string(values[4]); string(nonUnique) == "0" {
+			indexes[index] = append(indexes[index], strings.ToLower(column))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, index := range slices.Sorted(maps.Keys(indexes)) {
+		if slices.Equal(slices.Sorted(slices.Values(indexes[index])), keys) {
+			return indexes[index], nil
+		}
+	}
+	return nil, topology.Stop(fmt.Errorf("%v: table %s has no primary key or unique index on (%s); add one, or mark other columns as the key",
+		db, name, strings.Join(keys, ", ")))
+}
