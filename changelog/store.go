@@ -18,6 +18,7 @@ type store struct {
 	dirtyBytes int
 	order      *btree.Set[string] // the live keys in memory; nil unless the table is ordered
 	orderBytes int
+	form       Form // nil for a buffer
 	backing
 }
 

@@ -41,6 +41,7 @@ func newTable[K, V any](log *Log, name string, ordered bool) *Table[K, V] {
 		name: name, store: log.open(name, ordered, codec.ShapeOf[K, V]()), fail: log.fail,
 		keyCodec: codec.Key[K](), valueCodec: codec.Binary[V](),
 	}
+	t.store.form = form[K, V]{}
 	t.ok(Check[K, V]())
 	return t
 }

@@ -3,6 +3,7 @@ package topology
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/millrace-go/millrace/changelog"
 	"github.com/millrace-go/millrace/codec"
@@ -124,6 +125,7 @@ func (c *Context) SetFull(full bool) { c.op.Full = full }
 // task. The function that it returns then runs in the task. If the task ends first,
 // the context is cancelled and the reply dropped. A panic stops the service.
 func (c *Context) Go(call func(context.Context) (reply func())) {
+	c.op.Calls.Begin(c.Now())
 	c.op.Scope.Calls = append(c.op.Scope.Calls, func(ctx context.Context) (reply func()) {
 		defer func() {
 			if value := recover(); value != nil {
@@ -131,13 +133,20 @@ func (c *Context) Go(call func(context.Context) (reply func())) {
 				reply = func() { c.op.Fail(err) }
 			}
 		}()
-		inTask := call(ctx)
-		return func() { c.op.Protect(inTask) }
+		began := time.Now()
+		inTask, took := call(ctx), time.Since(began)
+		return func() {
+			c.op.Calls.End(c.Now(), took)
+			c.op.Protect(inTask)
+		}
 	})
 }
 
 // Warn logs trouble that the operator is waiting out. Repeats are held back.
-func (c *Context) Warn(err error) { c.op.Warning = err }
+func (c *Context) Warn(err error) {
+	c.op.Warning = err
+	c.op.Calls.Fail(err)
+}
 
 // Fail fails the record in hand, as returning err from its handler would. With no
 // record in hand it stops the service.

@@ -69,20 +69,13 @@ func Of(plan *graph.Plan) (*Description, error) {
 		Format: Format, Pins: maps.Clone(plan.Pins), Operators: map[string]Operator{}, Repartitions: map[string]Operator{},
 		Inputs: map[string]string{}, Codecs: map[string]string{}, Topics: map[string]Topic{},
 	}
-	env := &task.Env{Plan: plan, Partitions: map[string]int32{}}
-	for _, topic := range plan.Topics {
-		env.Partitions[topic.Name] = 1
+	states, err := task.Survey(plan)
+	if err != nil {
+		return nil, err
 	}
-	env.OpenGlobals()
-	for _, stage := range plan.Stages {
-		t, err := task.NewHost(env).Open(task.ID{Stage: stage.Index})
-		if err != nil {
-			return nil, err
-		}
-		for _, state := range t.Changelogs() {
-			n := state.Node
-			d.Operators[n.Name] = Operator{Kind: n.Kind, Settings: n.Settings, Tables: state.Log.Shapes(), Removable: n.Removable}
-		}
+	for _, state := range states {
+		n := state.Node
+		d.Operators[n.Name] = Operator{Kind: n.Kind, Settings: n.Settings, Tables: state.Log.Shapes(), Removable: n.Removable}
 	}
 	for _, n := range plan.Nodes {
 		if n.Sends {

@@ -39,7 +39,7 @@ func (l *loop) commitDue(load task.Load) bool {
 	switch {
 	case l.outcome != nil:
 		return false
-	case l.saveDue(load):
+	case l.saveDue(load) || l.queryDue(load):
 		return true
 	case !load.Changed:
 		return since >= idleCommitInterval
@@ -63,11 +63,12 @@ func (l *loop) beginCommit() error {
 	if err := cmp.Or(l.disk.Err(), err); err != nil {
 		return err
 	}
+	l.observe(commit)
 	if save {
 		l.takeSnapshots()
 	}
 	if len(commit.Records) == 0 {
-		l.monitor.committed(commit)
+		l.confirm(commit)
 		l.beginSave()
 		return nil
 	}
@@ -104,7 +105,7 @@ func (l *loop) settle(err error) error {
 		return l.restart()
 	}
 	l.failures.succeeded()
-	l.monitor.committed(commit)
+	l.confirm(commit)
 	l.notePurgeable(commit.Offsets)
 	l.noteLogged(commit.Logged)
 	l.beginSave()
@@ -157,6 +158,7 @@ func (l *loop) replaceProducer() (err error) {
 }
 
 func (l *loop) closeProducer() {
+	l.retract()
 	if l.outcome != nil {
 		l.abandon()
 		<-l.outcome

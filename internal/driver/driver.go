@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"sync"
 	"time"
 
-	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/internal/graph"
 	"github.com/millrace-go/millrace/internal/task"
 )
@@ -16,6 +16,11 @@ type Driver struct {
 	config  Config
 	plan    *graph.Plan
 	monitor monitor
+	url     string
+
+	listed    sync.Once
+	tables    []Table
+	tablesErr error
 }
 
 // New checks the configuration. It does not contact the cluster.
@@ -27,7 +32,7 @@ func New(g *graph.Graph, config Config) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Driver{config: config, plan: plan, monitor: monitor{status: Status{Counts: map[*graph.Node]flow.Counts{}}}}, nil
+	return &Driver{config: config, plan: plan, monitor: monitor{status: Status{History: newHistory()}}}, nil
 }
 
 // Plan returns the topology as it is laid out on the cluster.
@@ -51,7 +56,7 @@ func (d *Driver) Run(ctx context.Context) error {
 	}
 	defer cluster.client.Close()
 	for {
-		layout, err := cluster.layOut(ctx, d.plan, &d.config)
+		layout, err := cluster.layOut(ctx, d.plan, &d.config, &d.monitor)
 		var drain *drainPlan
 		if err == nil && d.config.Drain {
 			drain, err = proposeDrain(ctx, cluster, layout.Env)
@@ -60,7 +65,7 @@ func (d *Driver) Run(ctx context.Context) error {
 			return unlessStopped(ctx, err)
 		}
 		member := &member{
-			client: cluster.client, config: &d.config, env: layout.Env, identity: identity, drain: drain,
+			client: cluster.client, config: &d.config, env: layout.Env, identity: identity, drain: drain, url: d.url,
 			events: make(chan groupEvent), rejoin: make(chan struct{}, 1),
 		}
 		if err = d.serve(ctx, cluster, layout, member); !errors.Is(err, errStartOver) {
@@ -98,6 +103,7 @@ func (d *Driver) serve(stop context.Context, cluster *cluster, layout *layout, m
 	}
 	l.openDisk(filepath.Join(member.identity.dir, "tables"))
 	defer l.closeDisk()
+	defer d.monitor.attach(l)()
 	l.startGlobals()
 	l.offerCopies()
 	l.background.Go(func() { member.run(ctx) })

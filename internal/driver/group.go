@@ -43,6 +43,7 @@ type member struct {
 	config   *Config
 	env      *task.Env
 	identity *identity
+	url      string
 	events   chan groupEvent
 	rejoin   chan struct{}
 	// copies is what the loop last said about the state that it holds.
@@ -132,7 +133,7 @@ func (m *member) join(ctx context.Context) (*kmsg.JoinGroupResponse, error) {
 	case <-m.rejoin: // this join answers it
 	default:
 	}
-	offer := offer{owned: m.owned, Drain: m.drain, Standbys: m.config.Standbys}
+	offer := offer{owned: m.owned, Drain: m.drain, Standbys: m.config.Standbys, URL: m.url}
 	if copies := m.copies.Load(); copies != nil {
 		offer.Copies = *copies
 	}
@@ -173,7 +174,7 @@ func (m *member) sync(ctx context.Context, joined *kmsg.JoinGroupResponse) (assi
 				return assignment{}, refusal{fmt.Errorf("member %s is not an instance of this service: %w", other.MemberID, err)}
 			}
 		}
-		for i, a := range balance(m.env, offers) {
+		for i, a := range withDirectory(m.env, offers, balance(m.env, offers)) {
 			request.GroupAssignment = append(request.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{MemberID: joined.Members[i].MemberID, MemberAssignment: a.encode()})
 		}
 	}

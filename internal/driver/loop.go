@@ -42,6 +42,7 @@ type loop struct {
 	committer
 	keeper
 	chores
+	inspector
 }
 
 const tickInterval = 100 * time.Millisecond

@@ -19,6 +19,8 @@ type offer struct {
 	owned    []task.Partition
 	Copies   []stateCopy `json:"copies,omitempty"`
 	Standbys int         `json:"standbys,omitempty"`
+	// URL is where the member answers queries.
+	URL string `json:"url,omitempty"`
 	// Drain is set by a member that was started to drain.
 	Drain *drainPlan `json:"drain,omitempty"`
 }
@@ -38,6 +40,8 @@ type assignment struct {
 	// those in Awaited are warm, and is then given them.
 	Follow  []task.Partition `json:"follow,omitempty"`
 	Awaited []task.Partition `json:"awaited,omitempty"`
+	// Directory says where queries go.
+	Directory *directory `json:"directory,omitempty"`
 	// Drain is set if every member drains.
 	Drain *drainPlan `json:"drain,omitempty"`
 }

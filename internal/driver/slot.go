@@ -194,6 +194,7 @@ func (l *loop) start(s *slot, positions *positionsCopy) error {
 		})
 	}
 	s.Start(time.Now().UnixMilli())
+	l.monitor.restored(time.Since(s.ownedAt))
 	l.log.Debug("task started", zap.Stringer("task", s.ID), zap.Duration("restore", time.Since(s.ownedAt)))
 	return nil
 }

@@ -59,7 +59,7 @@ type layout struct {
 
 // layOut waits for the inputs, checks the topology against the stored one, creates the other
 // topics and learns their shapes.
-func (c *cluster) layOut(ctx context.Context, plan *graph.Plan, config *Config) (*layout, error) {
+func (c *cluster) layOut(ctx context.Context, plan *graph.Plan, config *Config, monitor *monitor) (*layout, error) {
 	l := &layout{ids: map[string][16]byte{}, created: map[string]bool{}, Env: &task.Env{
 		Plan: plan, Partitions: map[string]int32{},
 		IdleTimeout: config.IdleTimeout.Milliseconds(), MaxDeadLetters: config.MaxDeadLetters,
@@ -67,7 +67,7 @@ func (c *cluster) layOut(ctx context.Context, plan *graph.Plan, config *Config) 
 	var awaited string
 	for {
 		missing, err := retry(ctx, c.log, "prepare the topics", func() (string, error) { return c.prepareTopics(ctx, l, config) })
-		if err != nil || missing == "" {
+		if monitor.awaitInput(missing); err != nil || missing == "" {
 			return l, err
 		}
 		if missing != awaited {

@@ -42,6 +42,8 @@ type Operator struct {
 	LastFailure string
 	// Warning is trouble that the operator is waiting out, until it has been logged.
 	Warning error
+	// Calls says how its calls to other systems are going.
+	Calls CallLog
 	// Counts are since the last commit.
 	Counts Counts
 }
@@ -63,6 +65,7 @@ const (
 	Skipped
 	Late
 	DeadLettered
+	Received // from a shuffle
 	numCounts
 )
 

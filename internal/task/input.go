@@ -222,6 +222,7 @@ func (in *Input) receive(record *kgo.Record) (done, announced bool) {
 			in.rowsDone = row
 			return false, false
 		}
+		receiver.Counts[flow.Received]++
 		in.task.checkStreak(receiver)
 	}
 	if fields.Err != nil {

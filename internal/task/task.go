@@ -104,6 +104,9 @@ type operator struct {
 	// reported is the progress that the last announcement or commit made known.
 	reported    flow.Progress
 	hasReported bool
+	// stall is the last outage that an input record met here, for the status.
+	stall     error
+	stalledAt int64
 }
 
 func newTask(env *Env, settings *flow.Settings, id ID) (*Task, error) {
