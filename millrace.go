@@ -35,6 +35,9 @@ type Config struct {
 	// Partitions is that of the topics that the service creates, and so the most instances
 	// that a stage can use. It is fixed at first start. The default is 8.
 	Partitions int
+	// ReplicationFactor is that of the topics that the service creates. The default is 3, or the
+	// number of brokers if that is less. From 3 on, two replicas must take each write.
+	ReplicationFactor int
 	// Standbys is how many other instances keep a warm copy of each task's state.
 	Standbys int
 	// IdleTimeout is how long a caught-up partition may be silent before it stops holding

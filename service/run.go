@@ -28,6 +28,7 @@ type instanceFlags struct {
 	Memory         byteSize      `placeholder:"SIZE" help:"Memory to stay within, such as 512MB; more state goes to disk (default: 60% of the container's limit, or 1GiB)."`
 	SessionTimeout time.Duration `default:"10s" help:"How long a dead instance keeps its tasks."`
 	Standbys       int           `placeholder:"N" help:"Keep N warm copies of each task's state on other instances."`
+	Replicas       int           `name:"replication-factor" placeholder:"N" help:"Replicas of the topics that the service creates (default: 3, or all brokers if there are fewer)."`
 	Discard        []string      `placeholder:"NAME" help:"Give up the state of an operator that this version no longer has."`
 	SkipMissing    bool          `help:"Go on if retention has deleted input that was not read yet."`
 }
@@ -49,6 +50,7 @@ func (f *instanceFlags) config(env *Env) (driver.Config, error) {
 	if f.SessionTimeout == 0 { // which the driver would take for its default
 		return config, errors.New("--session-timeout is 0s; want at least 1s")
 	}
+	config.ReplicationFactor = f.Replicas
 	var err error
 	config.KafkaOptions, err = f.Kafka.Options()
 	return config, err

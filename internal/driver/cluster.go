@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -14,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
+	"github.com/millrace-go/millrace/internal/kafkaflags"
 	"github.com/millrace-go/millrace/internal/task"
 )
 
@@ -48,7 +48,7 @@ func connect(ctx context.Context, config *Config) (*cluster, error) {
 	})
 	if err != nil {
 		client.Close()
-		return nil, fmt.Errorf("cannot reach Kafka at %s (%w); start it, or correct --brokers", strings.Join(config.Brokers, ","), cmp.Or(cause, err))
+		return nil, kafkaflags.Explain(config.Brokers, cmp.Or(cause, err))
 	}
 	for _, api := range versions.ApiKeys {
 		if api.ApiKey == int16(kmsg.DescribeTransactions) { // new in 3.0
@@ -60,8 +60,9 @@ func connect(ctx context.Context, config *Config) (*cluster, error) {
 }
 
 type topicInfo struct {
-	id      [16]byte
-	leaders []int32 // by partition; -1 while there is none
+	id       [16]byte
+	leaders  []int32 // by partition; -1 while there is none
+	replicas int
 }
 
 // describe asks a broker, never a cache. A topic that does not exist is left out.
@@ -82,9 +83,9 @@ func (c *cluster) describe(ctx context.Context, topics ...string) (described map
 		} else if err != nil {
 			return nil, 0, fmt.Errorf("topic %s: %w", *topic.Topic, err)
 		}
-		info := topicInfo{topic.TopicID, make([]int32, len(topic.Partitions))}
+		info := topicInfo{topic.TopicID, make([]int32, len(topic.Partitions)), 0}
 		for _, p := range topic.Partitions {
-			info.leaders[p.Partition] = p.Leader
+			info.leaders[p.Partition], info.replicas = p.Leader, max(info.replicas, len(p.Replicas))
 		}
 		described[*topic.Topic] = info
 	}

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"time"
@@ -24,21 +25,22 @@ import (
 
 // Config has the fields of millrace.Config, which documents them.
 type Config struct {
-	Brokers        []string
-	KafkaOptions   []kgo.Opt
-	Namespace      string
-	Inputs         map[string]string
-	StateDir       string
-	Memory         int64
-	Partitions     int
-	Standbys       int
-	IdleTimeout    time.Duration
-	SessionTimeout time.Duration
-	MaxDeadLetters int
-	Drain          bool
-	Discard        []string
-	SkipMissing    bool
-	Logger         *zap.Logger
+	Brokers           []string
+	KafkaOptions      []kgo.Opt
+	Namespace         string
+	Inputs            map[string]string
+	StateDir          string
+	Memory            int64
+	Partitions        int
+	ReplicationFactor int
+	Standbys          int
+	IdleTimeout       time.Duration
+	SessionTimeout    time.Duration
+	MaxDeadLetters    int
+	Drain             bool
+	Discard           []string
+	SkipMissing       bool
+	Logger            *zap.Logger
 }
 
 const defaultPartitions = 8
@@ -63,6 +65,7 @@ func (c *Config) complete() error {
 	}
 	require(c.Partitions >= 0 && c.Partitions <= flow.MaxTasks, "--partitions is %d; want 1 to %d", c.Partitions, flow.MaxTasks)
 	require(c.Memory >= minMemory, "--memory is %d bytes; want at least 32MB", c.Memory)
+	require(c.ReplicationFactor >= 0 && c.ReplicationFactor <= math.MaxInt16, "--replication-factor is %d; want 1 to the number of brokers", c.ReplicationFactor)
 	require(c.Standbys >= 0, "--standbys is %d; want zero or more", c.Standbys)
 	require(c.IdleTimeout >= time.Millisecond, "--idle-timeout is %v; want at least 1ms", c.IdleTimeout)
 	require(c.SessionTimeout >= time.Second, "--session-timeout is %v; want at least 1s", c.SessionTimeout)

@@ -49,8 +49,9 @@ func topicSettings(topic graph.PlannedTopic) map[string]string {
 // A layout is the service's topics as the cluster has them.
 type layout struct {
 	*task.Env
-	ids     map[string][16]byte
-	created map[string]bool // by this process
+	ids      map[string][16]byte
+	created  map[string]bool // by this process
+	replicas map[string]int
 	// tombstonesLast is how long each changelog keeps a deletion.
 	tombstonesLast map[string]time.Duration
 	stored         *description.Description
@@ -97,8 +98,8 @@ func (c *cluster) prepareTopics(ctx context.Context, env *layout, config *Config
 	// The positions topic is created first and alone. Its partition count is the service's
 	// for good, so instances that start together cannot disagree.
 	positions := plan.Topics[slices.IndexFunc(plan.Topics, func(t graph.PlannedTopic) bool { return t.Role == graph.RolePositions })]
-	width := int32(cmp.Or(config.Partitions, defaultPartitions))
-	if err := c.create(ctx, env, brokers, []graph.PlannedTopic{positions}, width); err != nil {
+	width, replicas := int32(cmp.Or(config.Partitions, defaultPartitions)), env.replicationFactor(config, brokers)
+	if err := c.create(ctx, env, replicas, []graph.PlannedTopic{positions}, width); err != nil {
 		return "", err
 	}
 	if width = env.Partitions[positions.Name]; config.Partitions != 0 && int32(config.Partitions) != width {
@@ -107,14 +108,14 @@ func (c *cluster) prepareTopics(ctx context.Context, env *layout, config *Config
 	changelogs := slices.DeleteFunc(slices.Clone(plan.Topics), func(t graph.PlannedTopic) bool { return t.Stage == nil })
 	others := slices.DeleteFunc(slices.Clone(plan.Topics), func(t graph.PlannedTopic) bool { return t.Stage != nil })
 	for _, topics := range [][]graph.PlannedTopic{others, changelogs} { // a changelog is as wide as its stage's inputs
-		if err := c.create(ctx, env, brokers, topics, width); err != nil {
+		if err := c.create(ctx, env, replicas, topics, width); err != nil {
 			return "", err
 		}
 	}
 	if err := c.fitPartitions(ctx, env, width); err != nil {
 		return "", err
 	}
-	if err := c.readSettings(ctx, env); err != nil {
+	if err := c.readSettings(ctx, env, replicas); err != nil {
 		return "", err
 	}
 	if _, err := c.countPartitions(ctx, env); err != nil {
@@ -133,29 +134,30 @@ func topicNames(plan *graph.Plan) []string {
 
 func (c *cluster) countPartitions(ctx context.Context, env *layout) (brokers int, err error) {
 	described, brokers, err := c.describe(ctx, topicNames(env.Plan)...)
+	env.replicas = map[string]int{}
 	for name, info := range described {
-		env.ids[name] = info.id
+		env.ids[name], env.replicas[name] = info.id, info.replicas
 		env.Partitions[name] = max(env.Partitions[name], int32(len(info.leaders)))
 	}
 	return brokers, err
 }
 
 // create makes those of topics that do not exist, and notes their partition counts.
-func (c *cluster) create(ctx context.Context, env *layout, brokers int, topics []graph.PlannedTopic, width int32) error {
+func (c *cluster) create(ctx context.Context, env *layout, replicas int16, topics []graph.PlannedTopic, width int32) error {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	for _, topic := range topics {
 		if env.Partitions[topic.Name] > 0 {
 			continue
 		}
-		t := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: width, ReplicationFactor: int16(min(brokers, 3))}
+		t := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: width, ReplicationFactor: replicas}
 		if topic.Stage != nil {
 			t.NumPartitions = env.Tasks(topic.Stage)
 		} else if topic.Single() {
 			t.NumPartitions = 1
 		}
 		settings := topicSettings(topic)
-		if t.ReplicationFactor >= 3 {
-			settings["min.insync.replicas"] = "2"
+		if t.ReplicationFactor >= safeReplicas {
+			settings["min.insync.replicas"] = strconv.Itoa(safeInSync)
 		}
 		for name, value := range settings {
 			t.Configs = append(t.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
@@ -210,7 +212,7 @@ func (c *cluster) fitPartitions(ctx context.Context, env *layout, width int32) e
 
 // readSettings learns how large a record each topic takes, and refuses an internal topic that
 // could lose records.
-func (c *cluster) readSettings(ctx context.Context, env *layout) error {
+func (c *cluster) readSettings(ctx context.Context, env *layout, replicas int16) error {
 	own := slices.DeleteFunc(slices.Clone(env.Plan.Topics), func(t graph.PlannedTopic) bool { return t.Role == graph.RoleInput })
 	names := make([]string, len(own))
 	for i, topic := range own {
@@ -235,6 +237,9 @@ func (c *cluster) readSettings(ctx context.Context, env *layout) error {
 		}
 		if ms, err := strconv.ParseInt(actual["delete.retention.ms"], 10, 64); err == nil {
 			env.tombstonesLast[topic.Name] = time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+		}
+		if err := checkReplication(topic.Name, env.replicas[topic.Name], int(replicas), actual["min.insync.replicas"]); err != nil {
+			c.log.Warn(err.Error())
 		}
 		switch err := checkSettings(topic, actual, env.RecordLimits); {
 		case err != nil && topic.Role.Internal():

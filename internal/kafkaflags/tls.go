@@ -24,8 +24,18 @@ func (f *Flags) dialTLS(ctx context.Context, network, address string) (net.Conn,
 		return nil, err
 	}
 	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config}
-	return dialer.DialContext(ctx, network, address)
+	conn, err := dialer.DialContext(ctx, network, address)
+	if failed, _ := errors.AsType[*net.OpError](err); err != nil && (failed == nil || failed.Op != "dial") {
+		return nil, handshakeError{err}
+	}
+	return conn, err
 }
+
+// A handshakeError comes from a port that took the connection.
+type handshakeError struct{ error }
+
+func (e handshakeError) Error() string { return "TLS handshake: " + e.error.Error() }
+func (e handshakeError) Unwrap() error { return e.error }
 
 func (f *Flags) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{ServerName: f.TLSServerName, MinVersion: tls.VersionTLS12}
