@@ -4,6 +4,7 @@
 #   scripts/servers.sh up   [kafka] [mysql] [redis]   start them, and wait until they answer
 #   scripts/servers.sh down [kafka] [mysql] [redis]   stop them, and delete their data
 #   scripts/servers.sh env  [kafka] [mysql] [redis]   print the variables that tests read
+#   scripts/servers.sh jars                           fetch Kafka's jars, and print their directory
 #
 # With no name it means all three. Give `down` the ports that `up` had.
 #
@@ -187,7 +188,10 @@ docker_down() { compose down --volumes; }
 
 print_env() {
 	case $name in
-	kafka) echo "MILLRACE_TEST_KAFKA=127.0.0.1:$port" ;;
+	kafka)
+		echo "MILLRACE_TEST_KAFKA=127.0.0.1:$port"
+		[[ ! -e $kafka_home/.installed ]] || echo "MILLRACE_TEST_KAFKA_JARS=$kafka_home"
+		;;
 	redis) echo "MILLRACE_TEST_REDIS=127.0.0.1:$port" ;;
 	mysql)
 		echo "MILLRACE_TEST_MYSQL=millrace:millrace@tcp(127.0.0.1:$port)/millrace"
@@ -211,7 +215,7 @@ choose_runner() {
 docker_runs() { docker compose version >/dev/null 2>&1 && docker info >/dev/null 2>&1; }
 
 action=${1:-}
-[[ $action =~ ^(up|down|env)$ ]] || die "usage: scripts/servers.sh up|down|env [kafka] [mysql] [redis]"
+[[ $action =~ ^(up|down|env|jars)$ ]] || die "usage: scripts/servers.sh up|down|env|jars [kafka] [mysql] [redis]"
 shift
 (($#)) || set -- kafka mysql redis
 [[ $KAFKA_VERSION =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || die "KAFKA_VERSION is '$KAFKA_VERSION'; want a release such as 4.4.0"
@@ -219,6 +223,14 @@ for server; do
 	[[ $server =~ ^(kafka|mysql|redis)$ ]] || die "there is no server '$server'; want kafka, mysql or redis"
 	select_server "$server"
 done
+
+if [[ $action == jars ]]; then
+	select_server kafka
+	mkdir -p "$home"
+	install_kafka >&2
+	echo "$kafka_home"
+	exit
+fi
 
 [[ $action == env ]] || runner=$(choose_runner)
 for server; do

@@ -16,12 +16,17 @@ for server in kafka mysql redis; do
 	fi
 done
 
+# Tests of secured clusters start a broker of their own, and others compare with Kafka's other clients.
+MILLRACE_TEST_KAFKA_JARS=${MILLRACE_TEST_KAFKA_JARS:-$(scripts/servers.sh jars)} || missing+="${missing:+, }Kafka's jars (Java and Maven)"
+export MILLRACE_TEST_KAFKA_JARS
+command -v kcat >/dev/null || missing+="${missing:+, }kcat"
+
 status=0
 # -count=1: Go's test cache knows neither the servers nor the binaries that tests build.
 scripts/each-module.sh go test -count=1 -timeout=15m "$@" ./... || status=1
 
 if [[ -n $missing ]]; then
-	echo "LEFT OUT: the tests that need $missing, which could not be started; \`make up\` says why." >&2
+	echo "LEFT OUT: the tests that need $missing, which could not be started or found; for a server, \`make up\` says why." >&2
 	if [[ ${CI:-} == true ]]; then
 		echo "With CI=true that is a failure." >&2
 		status=1
