@@ -11,8 +11,8 @@
 //	key:   uvarint(len(table name)) | table name | key in codec.Key's form
 //	value: 0x01 | value in codec.Binary's form, or null for a deleted key
 //
-// A buffer is a table whose keys are (bucket, segment number), each 8 bytes
-// big-endian with the bucket's sign bit flipped. A bucket's segments, in order,
+// A buffer is a table whose keys are (bucket, part, segment number), in 8, 4 and 4
+// bytes, big-endian with the bucket's sign bit flipped. A part's segments, in order,
 // spell its rows, each as uvarint(len(row)) | row.
 //
 // Nothing here is safe for concurrent use: state belongs to one task.

@@ -249,3 +249,33 @@ func expectSameElements(t topologytest.TB, what string, got, want []string) {
 		t.Fatalf("%s are\n%v; want\n%v", what, got, want)
 	}
 }
+
+func TestWindowOfManyMegabytesClosesInPassesAcrossCrashes(t *testing.T) {
+	const keys = 4000 // in one partition, enough for three levels of shards
+	c := topologytest.New(t, minuteJoin(0), topologytest.Options{Partitions: 1, Seed: 7})
+	padding := strings.Repeat(" ", 700)
+	var want []string
+	for round := range 2 {
+		for key := range keys {
+			id := fmt.Sprint(key, ".", round)
+			topologytest.SendTo(c, leftEvents, 0, "", event{fmt.Sprint(key, padding), 10, id})
+			want = append(want, fmt.Sprint(id, "+", key))
+		}
+		c.Run()
+		c.Restart()
+	}
+	for key := range keys {
+		topologytest.SendTo(c, rightEvents, 0, "", event{fmt.Sprint(key, padding), 20, fmt.Sprint(key)})
+	}
+	sendAt(c, leftEvents, 0, 70, 30)
+	c.Drain()
+
+	got := topologytest.Values(c, pairLines)
+	if first, second := slices.Index(got, "17.0+17"), slices.Index(got, "17.1+17"); second != first+1 {
+		t.Errorf("one key's results are at %d and %d; want them together, in order", first, second)
+	}
+	expectSameElements(t, "pairs", got, append(want, "70+"))
+	if late, left := len(topologytest.Values(c, lateEvents)), c.StateSizes("join")["rows"]; late != 1 || left != 0 {
+		t.Errorf("%d late records, and %d segments left; want 1 and 0", late, left)
+	}
+}

@@ -150,7 +150,7 @@ func TestKeyErrorsMakeDeadLettersOfTheirKeysAlone(t *testing.T) {
 	c.Run()
 	expectDeepEqual(t, "results", topologytest.Values(c, textOut), []string{"1 10 true"})
 	expectDeepEqual(t, "dead letters", len(c.DeadLetters()), 1)
-	expectDeepEqual(t, "headers", c.DeadLetters()[0].Headers, map[string]string{"origin": "a:0:1", "operator": "op", "cause": "bad money"})
+	expectDeepEqual(t, "headers", c.DeadLetters()[0].Headers, map[string]string{"replay": "never", "origin": "a:0:1", "operator": "op", "cause": "bad money"})
 }
 
 func TestRecordsWaitingForALookupHoldBackAWindowDownstream(t *testing.T) {

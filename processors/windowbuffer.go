@@ -1,7 +1,6 @@
 package processors
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/millrace-go/millrace/changelog"
@@ -53,19 +52,18 @@ func (p windowedPair[K, L, R]) run(open func(*topology.Context) groupEmitter[K, 
 
 // openWindowBuffer leaves it to the caller to connect the sides that it uses.
 func openWindowBuffer[K comparable, L, R any](ctx *topology.Context, windows Windows, emit groupEmitter[K, L, R]) *windowBuffer[K, L, R] {
+	rows := windowShards{Buffer: changelog.NewBuffer(ctx.State(), "rows"), growth: map[int64]*shardGrowth{}}
 	b := &windowBuffer[K, L, R]{
-		bufferCore: bufferCore{ctx: ctx, clock: newWindowClock(ctx.State(), windows), rows: changelog.NewBuffer(ctx.State(), "rows")},
+		bufferCore: bufferCore{ctx: ctx, clock: newWindowClock(ctx.State(), windows), rows: rows},
 		cursors:    changelog.NewTable[int64, closingCursor](ctx.State(), "closing"),
 		emit:       emit,
 	}
 	b.left = bufferSide[K, L]{core: &b.bufferCore, tag: 'L', codec: topology.RecordCodec[K, L]()}
 	b.right = bufferSide[K, R]{core: &b.bufferCore, tag: 'R', codec: topology.RecordCodec[K, R]()}
+	ctx.OnStart(func() { b.clock.load(b.rows.Buffer) })
 	ctx.OnAdvance(b.advance)
 	return b
 }
-
-// lateTag, added to a row's tag, marks a late record.
-const lateTag = 'l' - 'L'
 
 // valuesOf returns a new slice, because users may keep it.
 func valuesOf[K, V any](records []*topology.Record[K, V]) []V {
@@ -79,12 +77,9 @@ func valuesOf[K, V any](records []*topology.Record[K, V]) []V {
 type bufferCore struct {
 	ctx   *topology.Context
 	clock *windowClock
-	// rows has a bucket for each window's end. A row is 'L' or 'R', in lower case if it is
-	// late, then the record.
-	rows *changelog.Buffer
+	// rows has a bucket for each window's end. A row is 'L' or 'R', then the record.
+	rows windowShards
 	row  []byte
-
-	closing bool // the sides hold the records of the window that is closing
 }
 
 type bufferSide[K comparable, V any] struct {
@@ -93,9 +88,9 @@ type bufferSide[K comparable, V any] struct {
 	codec   codec.Codec[topology.Record[K, V]]
 	lateOut *topology.Emitter[K, V]
 
-	// The records of the window that is closing, in the order they came.
+	// The records of the pass in hand, in the order they came.
 	records []topology.Record[K, V]
-	groupOf []int32 // -1 for a late record
+	groupOf []int32
 	grouped []*topology.Record[K, V]
 	bounds  []int32 // group g is grouped[bounds[g]:bounds[g+1]]
 }
@@ -104,7 +99,6 @@ type bufferSide[K comparable, V any] struct {
 // window, so that it never overtakes that window's results.
 func (s *bufferSide[K, V]) add(r *topology.Record[K, V]) (err error) {
 	c, grid := s.core, &s.core.clock.grid
-	c.clock.load(c.rows)
 	first, last := grid.ends(r.Time)
 	if first > last {
 		emitWindowless(c.ctx, s.lateOut, r, 0)
@@ -116,7 +110,7 @@ func (s *bufferSide[K, V]) add(r *topology.Record[K, V]) (err error) {
 	taken := false
 	for end := first; end <= last; end += grid.slide {
 		if end > r.Watermark && !c.clock.isClosed(end) {
-			c.rows.Append(end, c.row)
+			c.rows.add(end, c.row)
 			c.clock.open(end)
 			taken = true
 		}
@@ -126,45 +120,42 @@ func (s *bufferSide[K, V]) add(r *topology.Record[K, V]) (err error) {
 	case c.clock.isDone(last):
 		emitLate(c.ctx, s.lateOut, r, grid.endingAt(last), ReasonLate)
 	default:
-		c.row[0] += lateTag
-		c.rows.Append(last, c.row)
+		c.rows.AppendToPart(last, latePart, c.row)
 		c.clock.open(last)
-		c.closing = c.closing && !c.clock.isClosed(last)
 	}
 	return nil
 }
 
-// read decodes a row, and returns its place among the side's records.
-func (s *bufferSide[K, V]) read(row []byte, number func(K) int32) (int, error) {
-	place := len(s.records)
+func (s *bufferSide[K, V]) decode(row []byte) (*topology.Record[K, V], bool) {
 	s.records = append(s.records, topology.Record[K, V]{})
-	if err := s.codec.Decode(row[1:], &s.records[place]); err != nil {
-		return 0, err
+	r := &s.records[len(s.records)-1]
+	return r, readable(s.core.ctx, s.codec.Decode(row[1:], r))
+}
+
+func (s *bufferSide[K, V]) read(row []byte, number func(K) int32) bool {
+	r, ok := s.decode(row)
+	s.groupOf = append(s.groupOf, number(r.Key))
+	return ok
+}
+
+func (s *bufferSide[K, V]) emitLate(row []byte, window Window) {
+	s.reset()
+	if r, ok := s.decode(row); ok {
+		emitLate(s.core.ctx, s.lateOut, r, window, ReasonLate)
 	}
-	if row[0] == s.tag {
-		s.groupOf = append(s.groupOf, number(s.records[place].Key))
-	} else {
-		s.groupOf = append(s.groupOf, -1)
-	}
-	return place, nil
 }
 
 // arrange sorts the records into groups by counting, which is linear.
 func (s *bufferSide[K, V]) arrange(groups int) {
 	s.bounds = append(s.bounds[:0], make([]int32, groups+2)...)
 	for _, g := range s.groupOf {
-		if g >= 0 {
-			s.bounds[g+2]++
-		}
+		s.bounds[g+2]++
 	}
 	for g := 2; g < len(s.bounds); g++ {
 		s.bounds[g] += s.bounds[g-1]
 	}
 	s.grouped = append(s.grouped[:0], make([]*topology.Record[K, V], s.bounds[groups+1])...)
 	for i, g := range s.groupOf {
-		if g < 0 {
-			continue
-		}
 		s.grouped[s.bounds[g+1]] = &s.records[i]
 		s.bounds[g+1]++
 	}
@@ -187,11 +178,11 @@ func (s *bufferSide[K, V]) reset() {
 	s.records, s.groupOf = s.records[:0], s.groupOf[:0]
 }
 
-// A closingCursor is how far a window's results are out. Units are the groups, then the
-// late records. A closed window gains late rows only, at its end, so a restored task
-// numbers them alike.
+// A closingCursor is how far a window's results are out. Units are the groups of a pass, and after
+// the last pass the late records. A closed window gains late rows only, so a restored task numbers
+// them alike.
 type closingCursor struct {
-	Unit, Step int
+	Pass, Unit, Step int
 }
 
 type windowBuffer[K comparable, L, R any] struct {
@@ -201,69 +192,72 @@ type windowBuffer[K comparable, L, R any] struct {
 	emit    groupEmitter[K, L, R]
 	cursors *changelog.Table[int64, closingCursor]
 
-	keys  []K
-	late  []lateRow
-	group group[K, L, R]
-}
-
-type lateRow struct {
-	place  int
-	isLeft bool
+	// loaded says that keys and the sides hold the cursor's pass.
+	loaded bool
+	keys   []K
+	group  group[K, L, R]
 }
 
 func (b *windowBuffer[K, L, R]) advance(p topology.Progress) topology.Standing {
-	b.clock.load(b.rows)
 	b.clock.advance(p)
-	for end, ok := b.clock.next(); ok && b.close(end); end, ok = b.clock.next() {
-		b.rows.Drop(end)
+	for end, ok := b.clock.next(); ok; end, ok = b.clock.next() {
+		b.group.window = b.clock.grid.endingAt(end)
+		if at, _ := b.cursors.Get(end); !b.emitGroups(&at) || !b.emitLate(&at) {
+			b.cursors.Put(end, at)
+			break
+		}
+		b.rows.drop(end)
 		b.cursors.Delete(end)
 		b.clock.emitted(end)
-		b.left.reset()
-		b.right.reset()
-		b.closing = false
 	}
 	return b.clock.standing()
 }
 
-// close emits a window's results, and reports whether it got through all of them.
-func (b *windowBuffer[K, L, R]) close(end int64) bool {
-	if !b.closing {
-		if err := b.read(b.clock.grid.endingAt(end)); err != nil {
-			b.ctx.Fail(fmt.Errorf("%w: %w", changelog.ErrUnreadable, err))
+// emitGroups reports whether it got through all of the closing window's results.
+func (b *windowBuffer[K, L, R]) emitGroups(at *closingCursor) bool {
+	top := b.rows.level(b.group.window.End)
+	for ; at.Pass < shardsAt(top); *at = (closingCursor{Pass: at.Pass + 1}) {
+		if !b.loaded && !b.load(top, at.Pass) {
 			return false
 		}
-	}
-	at, _ := b.cursors.Get(end)
-	for at.Unit < len(b.keys)+len(b.late) {
-		if b.ctx.Yield() {
-			b.cursors.Put(end, at)
-			return false
+		for at.Unit < len(b.keys) {
+			if b.ctx.Yield() {
+				return false
+			}
+			b.group.key, b.group.lefts, b.group.rights = b.keys[at.Unit], b.left.group(at.Unit), b.right.group(at.Unit)
+			if at.Step++; !b.emit(&b.group, at.Step-1) {
+				at.Unit, at.Step = at.Unit+1, 0
+			}
 		}
-		if b.emitUnit(at) {
-			at.Step++
-		} else {
-			at = closingCursor{Unit: at.Unit + 1}
-		}
+		b.left.reset()
+		b.right.reset()
+		b.loaded = false
 	}
 	return true
 }
 
-func (b *windowBuffer[K, L, R]) emitUnit(at closingCursor) (more bool) {
-	switch late := at.Unit - len(b.keys); {
-	case late < 0:
-		b.group.key, b.group.lefts, b.group.rights = b.keys[at.Unit], b.left.group(at.Unit), b.right.group(at.Unit)
-		return b.emit(&b.group, at.Step)
-	case b.late[late].isLeft:
-		emitLate(b.ctx, b.left.lateOut, &b.left.records[b.late[late].place], b.group.window, ReasonLate)
-	default:
-		emitLate(b.ctx, b.right.lateOut, &b.right.records[b.late[late].place], b.group.window, ReasonLate)
+func (b *windowBuffer[K, L, R]) emitLate(at *closingCursor) bool {
+	rows := b.rows.Read(b.group.window.End, latePart)
+	for n := 0; ; n++ {
+		switch row, ok := rows.Next(); {
+		case !ok:
+			return true
+		case n < at.Unit:
+			continue
+		case b.ctx.Yield():
+			return false
+		case row[0] == b.left.tag:
+			b.left.emitLate(row, b.group.window)
+		default:
+			b.right.emitLate(row, b.group.window)
+		}
+		at.Unit++
 	}
-	return false
 }
 
-func (b *windowBuffer[K, L, R]) read(window Window) error {
+func (b *windowBuffer[K, L, R]) load(top, pass int) bool {
 	numbers := make(map[K]int32, min(len(b.keys), maxKeptRecords))
-	b.keys, b.late = b.keys[:0], b.late[:0]
+	b.keys = b.keys[:0]
 	b.left.reset()
 	b.right.reset()
 	number := func(key K) int32 {
@@ -274,24 +268,13 @@ func (b *windowBuffer[K, L, R]) read(window Window) error {
 		}
 		return n
 	}
-	for row := range b.rows.Rows(window.End) {
-		var place int
-		var err error
-		isLeft := row[0]&^lateTag == b.left.tag
-		if isLeft {
-			place, err = b.left.read(row, number)
-		} else {
-			place, err = b.right.read(row, number)
-		}
-		if err != nil {
-			return err
-		}
-		if row[0]&lateTag != 0 {
-			b.late = append(b.late, lateRow{place, isLeft})
+	for row := range b.rows.pass(b.group.window.End, top, pass) {
+		if isLeft := row[0] == b.left.tag; isLeft && !b.left.read(row, number) || !isLeft && !b.right.read(row, number) {
+			return false
 		}
 	}
 	b.left.arrange(len(b.keys))
 	b.right.arrange(len(b.keys))
-	b.closing, b.group.window = true, window
-	return nil
+	b.loaded = true
+	return true
 }

@@ -21,7 +21,6 @@ type windowClock struct {
 	// pending has the windows that hold records, closed or not.
 	pending    btree.Set[int64]
 	lastOpened int64
-	loaded     bool
 }
 
 func newWindowClock(log *changelog.Log, windows Windows) *windowClock {
@@ -35,10 +34,6 @@ func newWindowClock(log *changelog.Log, windows Windows) *windowClock {
 // load reads the restored state, once. A record can come before the first advance, from an
 // operator upstream that advances first.
 func (c *windowClock) load(byWindow ...*changelog.Buffer) {
-	if c.loaded {
-		return
-	}
-	c.loaded = true
 	if closed, found := c.closedTable.Get(struct{}{}); found {
 		c.closed = closed
 	}

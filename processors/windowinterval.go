@@ -154,7 +154,6 @@ func probe[K comparable, V, W any](
 ) func(*topology.Record[K, V]) error {
 	line := own.line
 	return func(r *topology.Record[K, V]) error {
-		line.load()
 		if r.Time == topology.NoTime {
 			emitWindowless(line.ctx, own.lateOut, r, 0)
 			return nil

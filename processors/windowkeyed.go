@@ -91,7 +91,6 @@ func (w *keyedWindows[K, V, A]) ownWindow(at int64) Window {
 }
 
 func (w *keyedWindows[K, V, A]) add(r *topology.Record[K, V]) error {
-	w.load()
 	if r.Time == topology.NoTime || w.ownWindow(r.Time).End <= r.Time {
 		emitWindowless(w.ctx, w.lateOut, r, w.lateness)
 		return nil

@@ -80,7 +80,6 @@ type timeline[T, K, V any] struct {
 	nowTable *changelog.Table[struct{}, int64]
 	arrivals *changelog.Table[struct{}, uint64]
 	arrival  uint64
-	loaded   bool
 }
 
 func newTimeline[T, K, V any](ctx *topology.Context) *timeline[T, K, V] {
@@ -91,6 +90,7 @@ func newTimeline[T, K, V any](ctx *topology.Context) *timeline[T, K, V] {
 		waiting:  newAgenda[place, topology.Record[K, V]](log, ".waiting"),
 		nowTable: changelog.NewTable[struct{}, int64](log, ".now"), arrivals: changelog.NewTable[struct{}, uint64](log, ".arrival"),
 	}
+	ctx.OnStart(t.load)
 	ctx.OnAdvance(t.advance)
 	return t
 }
@@ -106,20 +106,14 @@ func (t *timeline[T, K, V]) wait(r *topology.Record[K, V], at int64, afterTimers
 	t.waiting.put(at, place{afterTimers, r.Origin, t.nextArrival()}, *r)
 }
 
-// load reads the restored state. A record can come before the first advance, from an operator
-// upstream that advances first.
 func (t *timeline[T, K, V]) load() {
-	if !t.loaded {
-		if now, found := t.nowTable.Get(struct{}{}); found {
-			t.now = now
-		}
-		t.arrival, _ = t.arrivals.Get(struct{}{})
-		t.loaded = true
+	if now, found := t.nowTable.Get(struct{}{}); found {
+		t.now = now
 	}
+	t.arrival, _ = t.arrivals.Get(struct{}{})
 }
 
 func (t *timeline[T, K, V]) advance(p topology.Progress) topology.Standing {
-	t.load()
 	reached, due := max(t.now, p.Watermark), max(t.now, p.Horizon)
 	ceiling := due
 	if p.Drained {

@@ -1,8 +1,6 @@
 package processors
 
 import (
-	"slices"
-
 	"github.com/millrace-go/millrace/changelog"
 	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/topology"
@@ -32,7 +30,8 @@ type windowTotals[K comparable, V, A any] struct {
 
 	// What is left of the window that is closing.
 	closing           bool
-	keyRows, lateRows [][]byte
+	keyRows, lateRows changelog.RowReader
+	lateGone          int
 }
 
 type totalKey[K any] struct {
@@ -62,12 +61,12 @@ func openWindowTotals[K comparable, V, A any](
 		lateOutOf: changelog.NewTable[int64, int](log, "closing"),
 		keyCodec:  codec.Key[K](), recordCodec: topology.RecordCodec[K, V](), members: newMemberCodec[V](),
 	}
+	ctx.OnStart(func() { t.clock.load(t.keys, t.late) })
 	ctx.OnAdvance(t.advance)
 	return t
 }
 
 func (t *windowTotals[K, V, A]) add(r *topology.Record[K, windowPartial[A]]) error {
-	t.clock.load(t.keys, t.late)
 	p := &r.Value
 	if t.tryMerge(r.Key, p, r.Origin) && len(t.merged) > 0 {
 		return t.store(r.Key)
@@ -138,20 +137,18 @@ func (t *windowTotals[K, V, A]) addLate(r *topology.Record[K, V], end int64) (er
 		}
 		t.late.Append(end, t.row)
 		t.clock.open(end)
-		t.closing = t.closing && !t.clock.isClosed(end)
 	}
 	return nil
 }
 
 func (t *windowTotals[K, V, A]) advance(p topology.Progress) topology.Standing {
-	t.clock.load(t.keys, t.late)
 	t.clock.advance(p)
 	for end, ok := t.clock.next(); ok && t.close(t.clock.grid.endingAt(end)); end, ok = t.clock.next() {
 		t.keys.Drop(end)
 		t.late.Drop(end)
 		t.lateOutOf.Delete(end)
 		t.clock.emitted(end)
-		t.closing, t.keyRows, t.lateRows = false, nil, nil
+		t.closing = false
 	}
 	return t.clock.standing()
 }
@@ -159,30 +156,35 @@ func (t *windowTotals[K, V, A]) advance(p topology.Progress) topology.Standing {
 // close emits a window's results, then its late records, and reports whether it got through.
 func (t *windowTotals[K, V, A]) close(w Window) bool {
 	if !t.closing {
-		t.closing, t.keyRows, t.lateRows = true, slices.Collect(t.keys.Rows(w.End)), slices.Collect(t.late.Rows(w.End))
+		t.closing, t.keyRows, t.lateRows = true, t.keys.Read(w.End, 0), t.late.Read(w.End, 0)
+		t.lateGone, _ = t.lateOutOf.Get(w.End)
+		for range t.lateGone {
+			t.lateRows.Next()
+		}
 	}
-	for ; len(t.keyRows) > 0; t.keyRows = t.keyRows[1:] {
-		if !readable(t.ctx, t.keyCodec.Decode(t.keyRows[0], &t.scratch.Key)) {
-			return false
+	for !t.ctx.Yield() {
+		if row, ok := t.keyRows.Next(); ok {
+			t.emitTotal(w, row)
+		} else if row, ok = t.lateRows.Next(); !ok {
+			return true
+		} else if t.lateGone++; readable(t.ctx, t.recordCodec.Decode(row, &t.scratch)) {
+			emitLate(t.ctx, t.lateOut, &t.scratch, w, ReasonLate)
 		}
-		key := totalKey[K]{w.End, t.scratch.Key}
-		total, found := t.totals.Get(key)
-		if !found {
-			continue
-		}
-		if t.ctx.Yield() {
-			return false
-		}
+	}
+	if t.lateGone > 0 {
+		t.lateOutOf.Put(w.End, t.lateGone)
+	}
+	return false
+}
+
+func (t *windowTotals[K, V, A]) emitTotal(w Window, keyRow []byte) {
+	if !readable(t.ctx, t.keyCodec.Decode(keyRow, &t.scratch.Key)) {
+		return
+	}
+	key := totalKey[K]{w.End, t.scratch.Key}
+	if total, found := t.totals.Get(key); found {
 		t.totals.Delete(key)
 		meta := w.summaryMeta(total.Origin)
 		t.out.Emit(key.Key, Windowed[A]{Window: w, Value: total.Total}, &meta)
 	}
-	for gone, _ := t.lateOutOf.Get(w.End); gone < len(t.lateRows); gone++ {
-		if t.ctx.Yield() || !readable(t.ctx, t.recordCodec.Decode(t.lateRows[gone], &t.scratch)) {
-			t.lateOutOf.Put(w.End, gone)
-			return false
-		}
-		emitLate(t.ctx, t.lateOut, &t.scratch, w, ReasonLate)
-	}
-	return true
 }
