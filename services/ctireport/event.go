@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"sync"
@@ -87,7 +88,7 @@ func (p *eventParser) scan(data []byte) error {
 		return p.invalid
 	case err != nil:
 		return fmt.Errorf("the event is not a JSON object: %w", err)
-	case p.decoder.Next() != jx.Invalid || data[len(data)-1] != '}':
+	case !errors.Is(p.decoder.Skip(), io.EOF):
 		return errors.New("text follows the JSON object; want one event a record")
 	case missing >= 0:
 		return fmt.Errorf("%s is missing", fieldNames[missing])

@@ -1,0 +1,131 @@
+package processors_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/processors"
+	"github.com/millrace-go/millrace/topology"
+	"github.com/millrace-go/millrace/topologytest"
+)
+
+func ExampleJoinGlobal() {
+	c := startExample(func(b *topology.Builder) {
+		table := topology.ReadGlobalTable(b, countries)
+		printRecords(processors.JoinGlobal(topology.Read(b, homes), table, func(city string) string { return city }))
+	})
+	setRow(c, countries, "London", "England")
+	setRow(c, homes, "ada", "London")
+	setRow(c, homes, "plato", "Atlantis")
+	// Output: ada {London England true}
+}
+
+func ExampleLeftJoinGlobal() {
+	c := startExample(func(b *topology.Builder) {
+		table := topology.ReadGlobalTable(b, countries)
+		printRecords(processors.LeftJoinGlobal(topology.Read(b, homes), table, func(city string) string { return city }))
+	})
+	setRow(c, homes, "plato", "Atlantis")
+	// Output: plato {Atlantis  false}
+}
+
+// globalJoins looks each value of a up in b, with both joins.
+func globalJoins(b *topology.Builder) {
+	stream, table := topology.Read(b, intsA), topology.ReadGlobalTable(b, intsB)
+	processors.Map(processors.JoinGlobal(stream, table, sameInt), joinedText).To(innerGlobal)
+	processors.Map(processors.LeftJoinGlobal(stream, table, sameInt), joinedText).To(leftGlobal)
+}
+
+var innerGlobal, leftGlobal = topology.NewTopic("inner", codec.Int64, codec.String), topology.NewTopic("left", codec.Int64, codec.String)
+
+// A seed loads the table a few rows at a time, and again after each crash.
+func TestNoRecordMeetsAGlobalTableThatIsStillLoading(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		options := drawUnruly(t, "a", "b")
+		c, rows := topologytest.New(t, globalJoins, options), intRows{}
+		for range rapid.IntRange(0, 200).Draw(t, "changes") {
+			key, value := rapid.Int64Range(0, 30).Draw(t, "key"), new(rapid.Int64Range(0, 5).Draw(t, "value"))
+			if rows[key] = *value; *value == 0 {
+				value = nil
+				delete(rows, key)
+			}
+			topologytest.SendTo(c, topology.WithTombstones(intsB), int(key)%options.InputPartitions["b"], key, value)
+		}
+		c.Restart()
+		var inner, left []string
+		for key := range int64(31) {
+			topologytest.Send(c, intsA, key, key)
+			value, found := rows[key]
+			if left = append(left, fmt.Sprint(key, value, found)); found {
+				inner = append(inner, fmt.Sprint(key, value, true))
+			}
+		}
+		c.Run()
+		expectSameElements(t, "inner join", topologytest.Values(c, innerGlobal), inner)
+		expectSameElements(t, "left join", topologytest.Values(c, leftGlobal), left)
+	})
+}
+
+func TestGlobalTableThatLastChangedAMonthAgoHoldsNoWindowOpen(t *testing.T) {
+	for seed := range uint64(5) {
+		c := topologytest.New(t, func(b *topology.Builder) {
+			joined := processors.JoinGlobal(readTimedInts(b, 0), topology.ReadGlobalTable(b, intsB), func(int64) int64 { return 7 })
+			counts, late := processors.Count(joined, "op", processors.Tumbling(time.Second))
+			processors.Map(counts, func(_ int64, w processors.Windowed[int64]) string { return fmt.Sprint(w.Value) }).To(innerGlobal)
+			late.Discard()
+		}, topologytest.Options{Seed: seed})
+		topologytest.Send(c, intsB, 7, 70)
+		c.Restart()
+		inAMonth := c.Now().AddDate(0, 1, 0)
+		c.Advance(inAMonth.Sub(c.Now()))
+		now := inAMonth.UnixMilli()
+		topologytest.Send(c, intsA, 1, now-1000, now-1, now)
+		c.Run()
+		expectDeepEqual(t, "counts", topologytest.Values(c, innerGlobal), []string{"2"})
+	}
+}
+
+func TestGlobalRowsChangeAndAnUndecodableOneFailsOnlyItsOwnLookups(t *testing.T) {
+	c := topologytest.New(t, globalJoins, topologytest.Options{Partitions: 1})
+	c.SendBytes("b", 0, []byte("no number"), []byte("1"))
+	topologytest.Send(c, intsB, 2, 20)
+	for _, value := range [][]byte{[]byte("10"), []byte("ten"), []byte("11"), nil} {
+		c.SendBytes("b", 0, []byte("1"), value)
+		c.Run()
+		topologytest.Send(c, intsA, 0, 1, 2)
+		c.Run()
+	}
+	expectDeepEqual(t, "results", topologytest.Values(c, leftGlobal),
+		[]string{"1 10 true", "2 20 true", "2 20 true", "1 11 true", "2 20 true", "1 0 false", "2 20 true"})
+	if dead := c.DeadLetters(); len(dead) != 1 || dead[0].Value != "1" || !strings.Contains(dead[0].Headers["cause"], "its row at b:0:3") {
+		t.Errorf("the dead letters are %v", dead)
+	}
+}
+
+func TestLaterGlobalRowWinsWhenAKeyMovesToAnotherPartition(t *testing.T) {
+	for newer := range 2 {
+		c := topologytest.New(t, globalJoins, topologytest.Options{InputPartitions: map[string]int{"b": 2}})
+		topologytest.SendTo(c, intsB, 1-newer, 1, 10)
+		c.Advance(time.Second)
+		topologytest.SendTo(c, intsB, newer, 1, 11)
+		c.Restart()
+		topologytest.Send(c, intsA, 0, 1)
+		c.Run()
+		expectDeepEqual(t, "results", topologytest.Values(c, leftGlobal), []string{"1 11 true"})
+	}
+}
+
+// Half of the records change the table, and half look a key up.
+func BenchmarkJoinGlobal(b *testing.B) {
+	load := operatorLoad{paired: true, declare: func(b *topology.Builder, keys int64) {
+		processors.JoinGlobal(topology.Read(b, intsA), topology.ReadGlobalTable(b, intsB), func(v int64) int64 { return v % keys }).Discard()
+	}}
+	for _, size := range [][2]int64{{1, 200_000}, {101, 200_000}, {10_000, 20_000}, {100_000, 200_000}} {
+		b.Run(fmt.Sprintf("keys=%d/%d", size[0], size[1]), func(b *testing.B) { load.measure(b, size[0], size[1]) })
+	}
+}
