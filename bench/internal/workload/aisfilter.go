@@ -23,7 +23,7 @@ var aisfilter = Workload{
 	Name: "aisfilter", Rows: 4_000_000,
 	Inputs:  []string{"ais"},
 	Outputs: []Topic{{Name: matchedTopic}},
-	Flags:   func(dsn string) []string { return []string{"--mysql", dsn} },
+	Flags:   func(dsn string) []string { return []string{"--mysql", dsn, "--position-table", "off"} },
 	Generate: func(seed uint64, rows int) Dataset {
 		random := rand.New(rand.NewPCG(seed, 3))
 		events := newEvents(random, rows, positionsPerSecond, rand.NewZipf(random, 1.1, 50, ships-1))
