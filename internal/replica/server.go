@@ -1,0 +1,178 @@
+package replica
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	driver "github.com/go-sql-driver/mysql"
+	"go.uber.org/zap"
+
+	"github.com/millrace-go/millrace/mysql"
+)
+
+// The server's error numbers.
+const (
+	errDatabaseDenied  = 1044
+	errLoginDenied     = 1045
+	errSyntax          = 1064
+	errTableDenied     = 1142
+	errColumnDenied    = 1143
+	errLockTimeout     = 1205
+	errPrivilegeNeeded = 1227
+	errBinlogUnread    = 1236
+)
+
+func errorNumber(err error) uint16 {
+	if e, ok := errors.AsType[*driver.MySQLError](err); ok {
+		return e.Number
+	}
+	return 0
+}
+
+// A Server is where tables are read from.
+type Server struct {
+	*mysql.DB
+	Log    *zap.Logger
+	config *driver.Config
+}
+
+// Open is [mysql.Open], and likewise connects on first use.
+func Open(dsn string, log *zap.Logger) (*Server, error) {
+	db, err := mysql.Open(dsn)
+	if err != nil {
+		return nil, err
+	}
+	config, _ := driver.ParseDSN(dsn) // mysql.Open has checked it
+	return &Server{db, log, config}, nil
+}
+
+// Table returns a table that has not been read yet. The database is the DSN's if it is "".
+func (s *Server) Table(database, name string) (*Table, error) {
+	if database == "" {
+		if database = s.config.DBName; database == "" {
+			return nil, fmt.Errorf("table %s is in no database; name one in the DSN, or the table as database.table", name)
+		}
+	}
+	return &Table{Database: database, Name: name}, nil
+}
+
+// facts are what one connection found out about its server.
+type facts struct {
+	id, account    string
+	maria, tls     bool
+	foldsCase      bool // of table names
+	maxConnections int
+}
+
+// A session is one connection, for as long as its context lasts.
+type session struct {
+	facts
+	ctx       context.Context
+	server    *Server
+	conn      *sql.Conn
+	variables map[string]string
+}
+
+func (s *Server) session(ctx context.Context, use func(*session) error) error {
+	return s.Exclusive(ctx, func(conn *sql.Conn) error {
+		c := &session{ctx: ctx, server: s, conn: conn, variables: map[string]string{}}
+		if err := c.learn(); err != nil {
+			return err
+		}
+		return use(c)
+	})
+}
+
+func (s *session) learn() error {
+	note := func(row Row) error {
+		s.variables[strings.ToLower(string(row[0]))] = string(row[1])
+		return nil
+	}
+	err := errors.Join(
+		s.query(note, `SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'server_id', 'server_uuid', 'log_bin',
+			'binlog_format', 'binlog_row_image', 'binlog_row_value_options', 'lower_case_table_names', 'max_connections',
+			'read_only', 'log_slave_updates', 'log_replica_updates')`),
+		s.query(note, "SHOW SESSION STATUS LIKE 'Ssl_cipher'"),
+		s.query(note, "SELECT 'account', CURRENT_USER()"),
+	)
+	if err != nil {
+		return err
+	}
+	v := s.variables
+	at := strings.LastIndex(v["account"], "@")
+	s.facts = facts{
+		id: strings.TrimSuffix(v["server_id"]+"/"+v["server_uuid"], "/"), account: quote(v["account"][:max(at, 0)]) + "@" + quote(v["account"][at+1:]),
+		maria: strings.Contains(v["version"], "MariaDB"), tls: v["ssl_cipher"] != "", foldsCase: v["lower_case_table_names"] != "0",
+	}
+	s.maxConnections, err = strconv.Atoi(v["max_connections"])
+	return err
+}
+
+// query calls each with every row, which lasts until it returns.
+func (s *session) query(each func(Row) error, query string, args ...any) error {
+	// The driver reads a result to its end on Close, unless the context has ended.
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	rows, err := s.conn.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	names, err := rows.Columns()
+	row, targets := make(Row, len(names)), make([]any, len(names))
+	for i := range row {
+		targets[i] = (*sql.RawBytes)(&row[i])
+	}
+	for err == nil && rows.Next() {
+		if err = rows.Scan(targets...); err == nil {
+			err = each(row)
+		}
+	}
+	if err != nil {
+		cancel()
+		return err
+	}
+	return rows.Err()
+}
+
+func (s *session) exec(statements ...string) error {
+	for _, statement := range statements {
+		if _, err := s.conn.ExecContext(s.ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A logStatus is where the binlog ends, and which databases it is limited to or leaves out.
+type logStatus struct {
+	Position
+	only, except string
+}
+
+func (s *session) logStatus() (status logStatus, err error) {
+	read := func(row Row) error {
+		offset, err := strconv.ParseUint(string(row[1]), 10, 32)
+		status = logStatus{Position{string(row[0]), uint32(offset)}, string(row[2]), string(row[3])}
+		return err
+	}
+	if err = s.query(read, "SHOW BINARY LOG STATUS"); errorNumber(err) == errSyntax { // before MySQL 8.2
+		err = s.query(read, "SHOW MASTER STATUS")
+	}
+	return status, err
+}
+
+func (s *Server) end(ctx context.Context) (end Position, err error) {
+	err = s.session(ctx, func(c *session) error {
+		status, err := c.logStatus()
+		end = status.Position
+		return err
+	})
+	return end, err
+}
+
+func quote(identifier string) string { return "`" + strings.ReplaceAll(identifier, "`", "``") + "`" }
