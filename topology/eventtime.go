@@ -117,6 +117,7 @@ func (c *partitionClock) observe(at time.Time, meta *Meta) error {
 	if next.greatest != NoTime {
 		next.watermark = max(next.watermark, next.greatest-c.delay)
 	}
+	c.scope.SourceTime = max(c.scope.SourceTime, next.watermark)
 	if c.scope.Journal.Settled(&c.lastSeen) {
 		c.undo = c.undo[:0]
 	}
@@ -161,6 +162,7 @@ func (c *partitionClock) advance(p flow.Progress) flow.Progress {
 		// In whole seconds, to commit no more often than that.
 		c.watermark = max(c.watermark, c.moved.watermark+silence-silence%1000)
 	}
+	c.scope.SourceTime = max(c.scope.SourceTime, c.watermark)
 	p.Watermark, p.Greatest, p.Hold = c.watermark, c.greatest, Never
 	if c.greatest == NoTime {
 		p.Greatest = c.suspect

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	fetchPartitionMaxBytes = 1<<20 + 1<<10
-	fetchWait              = 250 * time.Millisecond
+	// A partition is asked for what is likely to decompress to this much.
+	fetchPartitionBytes = 1 << 20
+	fetchWait           = 250 * time.Millisecond
 	// A partition that is resumed waits for the fetch in flight, so that is kept short.
 	fetchWaitWhilePaused = 25 * time.Millisecond
 	fetchedRecordSize    = 160 // of a kgo.Record, near enough
@@ -49,6 +50,7 @@ type cursor struct {
 	paused, failed bool
 	leader         int32 // or noLeader
 	topicID        [16]byte
+	maxBytes       int32
 }
 
 const noLeader = -1
@@ -97,7 +99,7 @@ func (f *fetcher) wait() {
 func (f *fetcher) add(p task.Partition, offset int64, deliver func(task.Batch) error) *cursor {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	c := &cursor{Partition: p, deliver: deliver, offset: offset, leader: noLeader}
+	c := &cursor{Partition: p, deliver: deliver, offset: offset, maxBytes: fetchPartitionBytes / 4, leader: noLeader}
 	f.cursors[c] = true
 	nudge(f.unlocated)
 	return c
@@ -268,7 +270,7 @@ func (f *fetcher) prepare(id int32, broker *brokerFetcher, interrupt context.Can
 			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: c.Topic, TopicID: c.topicID})
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
-		p.Partition, p.FetchOffset, p.PartitionMaxBytes = c.Index, c.offset, fetchPartitionMaxBytes
+		p.Partition, p.FetchOffset, p.PartitionMaxBytes = c.Index, c.offset, c.maxBytes
 		topic := &request.Topics[position[c.Topic]]
 		topic.Partitions = append(topic.Partitions, p)
 		cursors[c.Partition] = c
@@ -294,10 +296,15 @@ func (f *fetcher) unpack(response *kmsg.FetchResponse, cursors map[task.Partitio
 				continue
 			}
 			options := kgo.ProcessFetchPartitionOpts{Offset: c.offset, IsolationLevel: kgo.ReadCommitted(), Topic: c.Topic, Partition: c.Index}
-			bytes := 0
+			var bytes, compressed, largest int
 			p, next := kgo.ProcessFetchPartition(options, &topic.Partitions[i], decompressor, func(m kgo.FetchBatchMetrics) {
 				bytes += m.UncompressedBytes + m.NumRecords*fetchedRecordSize
+				compressed, largest = compressed+m.CompressedBytes, max(largest, m.CompressedBytes)
 			})
+			if len(p.Records) > 0 {
+				// A broker leaves out a batch that does not fit, unless it is the response's first.
+				c.maxBytes = int32(max(compressed*fetchPartitionBytes/bytes, largest+largest/4, 16<<10))
+			}
 			_, fromBroker := errors.AsType[*kerr.Error](p.Err)
 			switch {
 			case p.Err == nil:

@@ -171,6 +171,7 @@ func (l *loop) step() (busy bool, err error) {
 	load := l.host.Load()
 	l.tendAll(load)
 	l.manageMemory()
+	l.host.Patient = load.Queued <= l.config.queueBytes() // or else fetching is paused
 	if l.hasRoom(load) {
 		if err := l.host.Run(time.Now().UnixMilli()); err != nil {
 			return false, err

@@ -21,6 +21,8 @@ type Settings struct {
 	Topic func(declared string) string
 	// DeadLetterTopic takes the records that fail.
 	DeadLetterTopic string
+	// Partitions has the partition count of each topic, by the cluster's name for it.
+	Partitions map[string]int32
 	// RecordLimits has the topics that take less than DefaultRecordLimit.
 	RecordLimits map[string]int
 	// SourceTopics names the topic behind each SourceID.
@@ -43,6 +45,9 @@ type Scope struct {
 	// Observed is the wall-clock time up to which the task has seen its inputs.
 	// Timeouts run on it, so that a stall or an outage never looks like silence.
 	Observed int64
+
+	// SourceTime is the greatest watermark that the task has assigned.
+	SourceTime int64
 
 	Journal changelog.Journal
 	Outbox  Outbox

@@ -28,6 +28,9 @@ type Host struct {
 	Steps int
 	// RoundBytes of output end a Run. The tasks that had no turn go first in the next.
 	RoundBytes int
+	// Patient lets sources wait for a slower one whose records are still to be fetched.
+	Patient bool
+	aligner aligner
 
 	// What the next commit holds already.
 	records []*kgo.Record
@@ -36,8 +39,8 @@ type Host struct {
 
 // NewHost returns a host without tasks.
 func NewHost(env *Env) *Host {
-	return &Host{env: env, Workers: 1, RoundBytes: math.MaxInt, settings: &flow.Settings{
-		IdleTimeout: env.IdleTimeout, Topic: env.Plan.Topic, DeadLetterTopic: env.Plan.DeadLetters(),
+	return &Host{env: env, Workers: 1, aligner: aligner{lead: 1000}, RoundBytes: math.MaxInt, settings: &flow.Settings{
+		IdleTimeout: env.IdleTimeout, Topic: env.Plan.Topic, DeadLetterTopic: env.Plan.DeadLetters(), Partitions: env.Partitions,
 		RecordLimits: env.RecordLimits, SourceTopics: env.Plan.SourceTopics(), Globals: env.Globals, Incarnation: env.Incarnation,
 	}}
 }
@@ -62,21 +65,20 @@ func (h *Host) Remove(t *Task) {
 const (
 	roundLength      = 100 * time.Millisecond
 	minTurn, maxTurn = time.Millisecond, 25 * time.Millisecond
-	// A source that is ahead in event time waits at most this many milliseconds.
-	maxAlignmentWait = 1000
 )
 
 // Run gives each started task a turn. After an error the host must be dropped.
 func (h *Host) Run(now int64) error {
-	var busy, quiet []*Task
-	for _, t := range h.tasks {
-		if t.started && t.busy() {
-			busy = append(busy, t)
-		} else if t.started {
+	var due, quiet []*Task
+	started := h.started()
+	h.aligner.limit(started, now, h.Patient)
+	for _, t := range started {
+		if t.scope.Now = now; t.busy() {
+			due = append(due, t)
+		} else {
 			quiet = append(quiet, t)
 		}
 	}
-	due := h.alignSources(busy, now)
 	workers := min(h.Workers, len(due))
 	length := min(max(roundLength*time.Duration(h.Workers)/time.Duration(len(due)+1), minTurn), maxTurn)
 	slices.SortStableFunc(due, func(a, b *Task) int { return cmp.Compare(a.lastTurn, b.lastTurn) })
@@ -96,6 +98,8 @@ func (h *Host) Run(now int64) error {
 	work()
 	others.Wait()
 
+	h.aligner.adapt(due)
+	h.aligner.limit(started, now, h.Patient)
 	h.announce(false)
 	return h.failure()
 }
@@ -106,26 +110,6 @@ func (h *Host) giveTurn(t *Task, now int64, length time.Duration) {
 		defer time.AfterFunc(length, t.scope.Expire).Stop()
 	}
 	t.turn(now)
-}
-
-// alignSources leaves out the sources that are furthest ahead in event time, so that
-// a replay keeps few windows open.
-func (h *Host) alignSources(busy []*Task, now int64) []*Task {
-	var times []int64
-	for _, t := range busy {
-		if watermark, ok := t.sourceTime(); ok {
-			times = append(times, watermark)
-		}
-	}
-	if len(times) <= h.Workers {
-		return busy
-	}
-	slices.Sort(times)
-	limit := times[max(h.Workers, len(times)/2)-1]
-	return slices.DeleteFunc(busy, func(t *Task) bool {
-		watermark, ok := t.sourceTime()
-		return ok && watermark > limit && now-t.lastTurn < maxAlignmentWait
-	})
 }
 
 // failure also adds up each operator's run of dead letters over the partitions.
@@ -173,12 +157,12 @@ func (h *Host) Load() Load {
 	load := Load{Bytes: h.bytes}
 	for _, t := range h.started() {
 		busy := t.busy()
-		behind := busy || !t.full() && !t.gated() && slices.ContainsFunc(t.Inputs, (*Input).hasBacklog)
+		behind := t.behind()
 		load.Busy, load.Behind = load.Busy || busy, load.Behind || behind
 		load.Changed = load.Changed || t.changed
 		load.Bytes += t.scope.Outbox.Bytes()
 		for _, in := range t.Inputs {
-			if in.hasRecords() && busy {
+			if in.hasRecords() && behind {
 				load.Queued += in.queued
 			}
 		}

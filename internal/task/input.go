@@ -145,11 +145,11 @@ func (in *Input) read() {
 			in.Offset = in.StopAt
 			return
 		}
-		if t.full() || !t.scope.Step() {
+		if t.full() || t.ahead() || !t.scope.Step() {
 			t.interrupted = true
 			return
 		}
-		t.changed = true
+		t.changed, t.lastRead = true, t.scope.Now
 		done, announced := true, false
 		if in.IsShuffle() {
 			in.Offset, in.observed = record.Offset, record.Timestamp.UnixMilli()
@@ -187,6 +187,10 @@ func (in *Input) consume(record *kgo.Record) {
 	}
 	scope.Message = record
 	first.Attempt(func() {
+		if size := flow.RecordSize(record); size > flow.MaxInputBytes {
+			first.Fail(fmt.Errorf("the record takes %d bytes, and the limit for input is %d; split it", size, flow.MaxInputBytes))
+			return
+		}
 		for _, reader := range in.readers {
 			scope.Running = &reader.Operator
 			reader.Consume(record)

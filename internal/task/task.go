@@ -87,10 +87,14 @@ type Task struct {
 	replies     []func()
 	replaying   *replayBatch
 
-	started            bool
-	changed            bool  // since the last commit, in a way that deserves a prompt one
-	interrupted        bool  // the last turn ended with work left
-	lastTurn, resumeAt int64 // wall times
+	// aligned marks a source of event time that something uses. It reads up to timeLimit.
+	aligned   bool
+	timeLimit int64
+
+	started                      bool
+	changed                      bool  // since the last commit, in a way that deserves a prompt one
+	interrupted                  bool  // the last turn ended with work left
+	lastTurn, lastRead, resumeAt int64 // wall times
 }
 
 type operator struct {
@@ -111,7 +115,7 @@ type operator struct {
 
 func newTask(env *Env, settings *flow.Settings, id ID) (*Task, error) {
 	stage := env.Plan.Stages[id.Stage]
-	t := &Task{ID: id, env: env, scope: &flow.Scope{Settings: settings, Partition: id.Partition, Consumers: map[int][]any{}}}
+	t := &Task{ID: id, env: env, timeLimit: flow.Never, scope: &flow.Scope{SourceTime: flow.NoTime, Settings: settings, Partition: id.Partition, Consumers: map[int][]any{}}}
 	for _, node := range stage.Nodes {
 		t.operators = append(t.operators, t.newOperator(node))
 	}
@@ -122,6 +126,7 @@ func newTask(env *Env, settings *flow.Settings, id ID) (*Task, error) {
 	t.addReplayInputs()
 	for _, op := range slices.Backward(t.operators) {
 		op.Protect(func() { op.node.Open(&op.Operator) })
+		t.aligned = t.aligned || op.node.AssignsTime && op.node.NeedsTime
 		if op.Advance != nil && !op.node.AssignsTime {
 			t.pausers = append(t.pausers, op)
 		}
@@ -154,7 +159,7 @@ func (t *Task) operatorOf(node *graph.Node) *operator {
 
 // Start lets the task run. Its state must be restored and its offsets known.
 func (t *Task) Start(now int64) {
-	t.started, t.changed, t.lastTurn = true, true, now
+	t.started, t.changed, t.lastTurn, t.lastRead = true, true, now, now
 	for _, in := range t.Inputs {
 		in.observed = now
 	}
@@ -196,26 +201,15 @@ func (t *Task) turn(now int64) {
 	}
 	for progressed := true; progressed; {
 		progressed = false
-		// Of the inputs that carry time, the one furthest behind goes first, which keeps
-		// few windows open. The others are never kept waiting.
-		behind := t.furthestBehind()
+		next := t.nextTimedInput()
 		for _, in := range t.Inputs {
-			if in.readable() && (in == behind || !in.timed || !in.hasRecords()) && !t.interrupted && t.scope.Fatal == nil {
+			if in.readable() && (in == next || !in.timed || !in.hasRecords()) && !t.interrupted && t.scope.Fatal == nil {
 				in.read()
 				t.advance(false)
 				progressed = true
 			}
 		}
 	}
-}
-
-func (t *Task) furthestBehind() (behind *Input) {
-	for _, in := range t.Inputs {
-		if in.timed && in.hasRecords() && (behind == nil || in.readers[0].progress.Watermark < behind.readers[0].progress.Watermark) {
-			behind = in
-		}
-	}
-	return behind
 }
 
 // stallPause is the milliseconds between tries of a record that meets an outage.
@@ -309,23 +303,27 @@ func (e *DeadLetterStormError) Error() string {
 	return fmt.Sprintf("%d records in a row failed, which points to a wrong setting, so they were not committed; fix it, or raise --max-dead-letters. The last: %s", e.Count, e.Last)
 }
 
-// busy reports whether a turn would do more than look at the clock.
-func (t *Task) busy() bool {
+// hasWork reports whether the task has work here, and nothing outside it to wait for.
+func (t *Task) hasWork() bool {
 	if t.gated() {
 		return false
 	}
-	if t.full() {
-		return len(t.replies) > 0 || slices.ContainsFunc(t.pausers, func(op *operator) bool { return op.Yielded })
-	}
-	return t.interrupted || len(t.replies) > 0 || slices.ContainsFunc(t.Inputs, (*Input).hasRecords)
+	return t.hasOwnWork() || !t.full() && slices.ContainsFunc(t.Inputs, (*Input).hasRecords)
 }
 
-// sourceTime returns the watermark of a task that reads timed records from a source.
-func (t *Task) sourceTime() (watermark int64, ok bool) {
-	for _, op := range t.operators {
-		if op.node.AssignsTime && op.node.NeedsTime {
-			return op.progress.Watermark, true
-		}
+func (t *Task) hasOwnWork() bool {
+	return len(t.replies) > 0 || slices.ContainsFunc(t.pausers, func(op *operator) bool { return op.Yielded })
+}
+
+// busy reports whether a turn would do more than look at the clock.
+func (t *Task) busy() bool {
+	if !t.hasWork() || t.hasOwnWork() {
+		return t.hasWork()
 	}
-	return 0, false
+	return !t.ahead() && (t.nextTimedInput() != nil || slices.ContainsFunc(t.Inputs, func(in *Input) bool { return !in.timed && in.hasRecords() }))
+}
+
+// behind reports whether the task has work here or on the broker.
+func (t *Task) behind() bool {
+	return t.hasWork() || !t.full() && !t.gated() && slices.ContainsFunc(t.Inputs, (*Input).hasBacklog)
 }
