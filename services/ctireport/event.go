@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"slices"
 	"strconv"
 	"sync"
@@ -21,7 +22,7 @@ type event struct {
 	Subject, Pair string // as keys
 	State         string
 	Millis        int64
-	Original      string
+	Original      original
 }
 
 func (e event) time() time.Time { return time.UnixMilli(e.Millis) }
@@ -37,12 +38,16 @@ const (
 	maxFieldBytes = 1000
 )
 
-func appendEvent(dst []byte, e *event) ([]byte, error) { return append(dst, e.Original...), nil }
+func appendEvent(dst []byte, e *event) ([]byte, error) {
+	return append(dst, e.Original.text(e.Subject, e.State, e.Millis)...), nil
+}
 
 type eventParser struct {
 	decoder jx.Decoder
 	fields  [len(fieldNames)][]byte
 	seen    [len(fieldNames)]bool
+	quoted  uint8 // by field
+	inOrder bool
 	invalid error // about a field, as opposed to the syntax
 	text    []byte
 }
@@ -61,6 +66,9 @@ func parseEvent(data []byte, e *event) (err error) {
 	if e.Millis, err = strconv.ParseInt(string(p.fields[timestampField]), 10, 64); err != nil {
 		return fmt.Errorf("timestamp is %.40q; want whole epoch milliseconds", p.fields[timestampField])
 	}
+	if p.isPlain(data) {
+		data, e.Original.Quoted = nil, p.quoted
+	}
 	var ends [subjectFields]int
 	p.text = p.text[:0]
 	for i := range ends {
@@ -71,8 +79,17 @@ func parseEvent(data []byte, e *event) (err error) {
 	p.text = append(append(p.text, p.fields[stateField]...), data...)
 	text, originalAt := string(p.text), len(p.text)-len(data)
 	e.Pair, e.Subject = text[:ends[pairFields-1]], text[:ends[subjectFields-1]]
-	e.State, e.Original = text[stateAt:originalAt], text[originalAt:]
+	e.State, e.Original.Text = text[stateAt:originalAt], text[originalAt:]
 	return nil
+}
+
+// isPlain goes by length, since every other spelling of the same fields is longer.
+func (p *eventParser) isPlain(data []byte) bool {
+	length := plainSyntaxBytes + 2*bits.OnesCount8(p.quoted)
+	for _, field := range p.fields {
+		length += len(field)
+	}
+	return p.inOrder && len(data) == length && p.quoted&(1<<timestampField) == 0
 }
 
 // scan fills in every field, or says why it cannot.
@@ -80,7 +97,7 @@ func (p *eventParser) scan(data []byte) error {
 	if !utf8.Valid(data) {
 		return errors.New("the event is not valid UTF-8; check the producer's character set")
 	}
-	p.seen, p.invalid = [len(fieldNames)]bool{}, nil
+	p.seen, p.quoted, p.inOrder, p.invalid = [len(fieldNames)]bool{}, 0, true, nil
 	p.decoder.ResetBytes(data)
 	err := p.decoder.ObjBytes(p.member)
 	switch missing := slices.Index(p.seen[:], false); {
@@ -115,7 +132,7 @@ func (p *eventParser) member(d *jx.Decoder, name []byte) (err error) {
 		if bytes.Contains(value, []byte("\uFFFD")) {
 			return p.refuse("%s holds U+FFFD, the mark of a damaged character; check the producer's character set", fieldNames[i])
 		}
-		value = codec.TrimSpace(value)
+		value, p.quoted = codec.TrimSpace(value), p.quoted|1<<i
 	case kind == jx.Number && i != stateField:
 		number, err := d.Raw()
 		if err != nil {
@@ -132,7 +149,7 @@ func (p *eventParser) member(d *jx.Decoder, name []byte) (err error) {
 	if len(value) > maxFieldBytes {
 		return p.refuse("%s takes %d bytes, and the limit is %d", fieldNames[i], len(value), maxFieldBytes)
 	}
-	p.fields[i], p.seen[i] = value, true
+	p.fields[i], p.seen[i], p.inOrder = value, true, p.inOrder && (i == 0 || p.seen[i-1])
 	return nil
 }
 

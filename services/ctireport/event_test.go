@@ -14,17 +14,26 @@ const cleanEvent = `{"mainType":1,"extType":0,"vccId":"acme","modeParm":"坐席"
 
 func spelled(from, to string) string { return strings.Replace(cleanEvent, from, to, 1) }
 
-func TestOtherSpellingsGiveTheSameEvent(t *testing.T) {
+func TestOtherSpellingsGiveTheSameEventAndAreKeptAsTheyCame(t *testing.T) {
 	for _, text := range []string{
 		cleanEvent, "\uFEFF" + cleanEvent + "\r\n", "\u3000" + cleanEvent + "\u00A0", strings.NewReplacer(",", " ,\n", ":", " :\t").Replace(cleanEvent),
 		spelled(":1,", `:"1",`), spelled(":1,", ":1.0,"), spelled(":0,", ":-0,"), spelled("1000", `" 1000"`), spelled("1000", "1000.00"),
 		spelled("坐席", `\u5750\u5e2d`), spelled("acme", "\u00A0acme\u3000"), spelled("ready", "ready "), spelled("state", `st\u0061te`),
+		spelled(`"mainType":1,"extType":0`, `"extType":0,"mainType":1`), spelled("1000", `"01000"`),
 		spelled("{", `{"more":{"state":[1,"}"]},`),
 	} {
 		var got event
-		if err := parseEvent([]byte(text), &got); err != nil || got != (event{"1|0|acme|坐席", "1|0", "ready", 1000, text}) {
+		if err := parseEvent([]byte(text), &got); err != nil || got != (event{"1|0|acme|坐席", "1|0", "ready", 1000, got.Original}) {
 			t.Errorf("%s gives %+v, %v", text, got, err)
 		}
+		expectEqual(t, "the original", got.Original.text(got.Subject, got.State, got.Millis), text)
+	}
+}
+
+func TestPlainEventCarriesNoCopyOfItself(t *testing.T) {
+	var got event
+	if err := parseEvent([]byte(cleanEvent), &got); err != nil || got.Original.Text != "" {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

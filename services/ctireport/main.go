@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/processors"
+	"github.com/millrace-go/millrace/redis"
 	"github.com/millrace-go/millrace/service"
 	"github.com/millrace-go/millrace/topology"
 )
@@ -27,12 +29,13 @@ type flags struct {
 	MaxState    time.Duration `default:"12h" help:"How long a state lasts at most, if no event ends it."`
 	EndStates   []string      `default:"offline" placeholder:"STATE" help:"The states that count no time (default: offline)."`
 	Corrections time.Duration `default:"1h" help:"How long after a window's end late events still correct it."`
+	Redis       string        `placeholder:"ADDR" help:"Also keep the live counts in this Redis, given as HOST:PORT or a redis:// URL."`
 }
 
 // maxCorrectedWindows bounds the rows that one late event can yield.
 const maxCorrectedWindows = 100_000
 
-func build(b *topology.Builder, f *flags, _ *service.Env) error {
+func build(b *topology.Builder, f *flags, env *service.Env) error {
 	switch {
 	case f.MaxState <= 0 || f.MaxState%time.Millisecond != 0:
 		return fmt.Errorf("--max-state is %v; want whole milliseconds, at least 1ms", f.MaxState)
@@ -55,5 +58,19 @@ func build(b *topology.Builder, f *flags, _ *service.Env) error {
 	b.Pin("--end-states", fmt.Sprintf("%q", r.endStates))
 	b.Pin("--corrections", f.Corrections.String())
 	declare(b, r, f.Delay)
+	if f.Redis == "" {
+		return nil
+	}
+	return mirrorCounts(b, f.Redis, env)
+}
+
+// mirrorCounts keeps each pair's last record in a hash that has the topic's name.
+func mirrorCounts(b *topology.Builder, address string, env *service.Env) error {
+	client, err := redis.Open(address)
+	if err != nil {
+		return fmt.Errorf("--redis: %w", err)
+	}
+	env.CloseAtExit(client)
+	processors.WriteTo(b, topology.WithTombstones(countsTopic), "redis", redis.NewSink(client, "", countsTopic))
 	return nil
 }

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"context"
 	_ "embed"
 	"slices"
 	"strings"
 	"testing"
 
+	goredis "github.com/redis/go-redis/v9"
+
 	"github.com/millrace-go/millrace/internal/servicetest"
+	"github.com/millrace-go/millrace/internal/testenv"
 )
 
 var (
@@ -50,9 +54,9 @@ func TestFlagsSetTheRules(t *testing.T) {
 }
 
 func TestBadFlagsAreRefusedByName(t *testing.T) {
-	for _, flag := range []string{"--max-state=0s", "--max-state=1500us", "--corrections=-1s", "--corrections=1000h", "--window=0s", "--window=1500us"} {
+	for _, flag := range []string{"--max-state=0s", "--max-state=1500us", "--corrections=-1s", "--corrections=1000h", "--window=0s", "--window=1500us", "--redis=a://b"} {
 		name, _, _ := strings.Cut(flag, "=")
-		if r := command.Execute(t, "describe", flag); r.Code == 0 || !strings.Contains(r.Stderr, name+" ") {
+		if r := command.Execute(t, "describe", flag); r.Code == 0 || !strings.Contains(r.Stderr, name) {
 			t.Errorf("%s gives the exit code %d: %s", flag, r.Code, r.Stderr)
 		}
 	}
@@ -71,6 +75,24 @@ func TestLaterRunOnKafkaCorrectsADrainAndRefusesOtherRules(t *testing.T) {
 			t.Errorf("%s gives the exit code %d: %s", flag, r.Code, r.Stderr)
 		}
 	}
+}
+
+func TestRedisHasTheLiveCountsEvenWhenItIsAddedLater(t *testing.T) {
+	site, address := servicetest.NewSite(t, "cti"), testenv.Redis(t)
+	client, hash := goredis.NewClient(&goredis.Options{Addr: address}), site.Namespace+"ctireport.counts"
+	t.Cleanup(func() {
+		client.Del(context.Background(), hash, hash+":millrace")
+		client.Close()
+	})
+	site.Send(sample)
+	command.Succeed(t, site.Drain()...)
+	site.Send(strings.Fields(sample)[0])
+	command.Succeed(t, site.Drain("--redis", address)...)
+	expectEqual(t, "the hash", client.HGetAll(t.Context(), hash).Val(), map[string]string{
+		"1|1": `{"mainType":"1","extType":"1","timestamp":1767268817500,"added":1,"count":7}`,
+		"2|5": `{"mainType":"2","extType":"5","timestamp":1767261600000,"added":1,"count":1}`,
+	})
+	command.Succeed(t, site.Drain()...)
 }
 
 func TestDemoShowsDurationsAndCounts(t *testing.T) {

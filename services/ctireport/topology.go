@@ -25,20 +25,25 @@ func declare(b *topology.Builder, r rules, delay time.Duration) {
 	var late processors.SideOutput[string, change]
 	changes := processors.Rekey(processors.Map(events, newChange), change.subject)
 	processors.Process(changes, "durations", r.durations(&late)).To(durationsTopic)
-	processors.Map(processors.Rekey(late.Stream(), change.originalKey), originalValue).To(lateTopic)
+	processors.Map(processors.Rekey(processors.MapRecord(late.Stream(), withText), change.originalKey), originalText).To(lateTopic)
 }
 
 // A change is what the durations need of an event, besides its time and origin.
 type change struct {
 	Subject string `millrace:"-"` // it crosses the shuffle as the key
 	State   string
-	// The record as it came. Only the subject's task can tell whether it is too late.
+	// The record as it came.
 	Key   []byte
-	Value string
+	Value original
 }
 
 func newChange(key []byte, e event) change { return change{e.Subject, e.State, key, e.Original} }
 
-func (c change) subject() string              { return c.Subject }
-func (c change) originalKey() []byte          { return c.Key }
-func originalValue(_ []byte, c change) string { return c.Value }
+func (c change) subject() string             { return c.Subject }
+func (c change) originalKey() []byte         { return c.Key }
+func originalText(_ []byte, c change) string { return c.Value.Text }
+
+func withText(r topology.Record[string, change]) (change, error) {
+	r.Value.Value.Text = r.Value.Value.text(r.Key, r.Value.State, r.Time)
+	return r.Value, nil
+}

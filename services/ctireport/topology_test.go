@@ -44,6 +44,9 @@ func (c *centre) startOf(at int64) int64 { return (at+1e6*c.window)/c.window*c.w
 func (c *centre) send(partition int, agent, state string, at int64) {
 	e := sentEvent{agent: agent, state: state, at: at, partition: partition}
 	e.text = fmt.Sprintf(`{"state":%q, "mainType":1,"extType":"%d","vccId":"acme","modeParm":%q,"timestamp":%d,"n":%d}`, state, len(agent), agent, at, len(c.sent))
+	if len(c.sent)%2 == 0 {
+		e.text = fmt.Sprintf(`{"mainType":"1","extType":%d,"vccId":"acme","modeParm":%q,"state":%q,"timestamp":%d}`, len(agent), agent, state, at)
+	}
 	greatest, heard := c.greatest[partition]
 	if e.tooLate = heard && greatest-c.delay-(c.startOf(at)+c.window) >= c.corrections; !heard || at > greatest {
 		c.greatest[partition] = at
