@@ -19,7 +19,10 @@ import (
 )
 
 // The peers, which are the modules of the same names in bench/peers.
-var KafkaStreams, Flink = peer("kafka-streams"), peer("flink")
+var (
+	KafkaStreams = peer("kafka-streams")
+	Flink        = peer("flink")
+)
 
 // heaps are in MiB, and grow with the input only where the job's state does. They are large enough
 // for collection to be a small part of a run; the peers' logs say how small.
