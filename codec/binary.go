@@ -19,6 +19,8 @@ import (
 // A type with UnmarshalBinary and either AppendBinary or MarshalBinary encodes
 // itself, unless it is a struct that embeds a type with one of those methods:
 // a promoted method would leave out the other fields, so it goes field by field.
+// A generated Protobuf message takes Protobuf's form, in a program that imports
+// package codec/protobuf.
 //
 // # Changing a type
 //

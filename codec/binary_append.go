@@ -3,6 +3,8 @@ package codec
 import (
 	"encoding/binary"
 	"time"
+
+	"github.com/millrace-go/millrace/codec/internal/messages"
 )
 
 // An encoder is the state of one Append.
@@ -43,6 +45,9 @@ func (e *encoder) appendBody(dst []byte, p *plan, a address) (_ []byte, err erro
 	case wireMarshaled:
 		if p.appender != nil {
 			return bind(p.appender, a).AppendBinary(dst)
+		}
+		if p.message != nil {
+			return messages.Append(dst, bind(p.message, a))
 		}
 		body, err := bind(p.marshaler, a).MarshalBinary()
 		return append(dst, body...), err

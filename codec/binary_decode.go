@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"sync"
 	"time"
+
+	"github.com/millrace-go/millrace/codec/internal/messages"
 )
 
 // A decoder is the state of one Decode. Its methods fill in zero values. They
@@ -240,6 +242,8 @@ func decodeLeaf(body []byte, w wire, p *plan, a address) error {
 		return storeFloat(math.Float64frombits(binary.LittleEndian.Uint64(body)), p, a)
 	case w != p.wire:
 		return changedKind(w, p)
+	case p.message != nil:
+		return messages.Decode(body, bind(p.message, a))
 	case w == wireMarshaled:
 		return bind(p.unmarshaler, a).UnmarshalBinary(body)
 	case w == wireTime:

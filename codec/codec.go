@@ -1,4 +1,3 @@
-// Package codec turns typed keys and values into bytes and back.
 package codec
 
 import "errors"
@@ -21,3 +20,7 @@ var ErrNull = errors.New("null")
 // ErrUnavailable, wrapped in an error, says that the codec depends on a system that is down, such
 // as a schema registry. The record is not to blame: it waits, and is tried again.
 var ErrUnavailable = errors.New("unavailable")
+
+// ErrMisconfigured, wrapped in an error, says that the codec cannot work until a setting is
+// changed, such as a password. The record is not to blame: the service stops, uncommitted.
+var ErrMisconfigured = errors.New("misconfigured")

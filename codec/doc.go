@@ -1,4 +1,6 @@
-// Package codec has the formats that most programs need. A topic names one for
+// Package codec turns typed keys and values into bytes and back.
+//
+// It has the formats that most programs need. A topic names one for
 // its keys and one for its values: [String], [Bytes], [Int64], [Text], [JSON], or
 // one made with [New]. [Nullable] adds tombstones to any of them. Shuffled rows
 // and stored state use [Binary] and [Key], which need no code. Both are stored
@@ -19,7 +21,7 @@
 //	 6 float64    8 bytes, little-endian
 //	 7 string     its bytes
 //	 8 time       zigzag varints: Unix seconds, nanoseconds, seconds east of UTC
-//	 9 marshaled  what AppendBinary or MarshalBinary gives
+//	 9 marshaled  what AppendBinary or MarshalBinary gives, or a Protobuf message
 //	10 struct     for each field that is not zero, a tag and the field's body
 //	11 list       the elements' wire type in one byte, then their bodies
 //	12 map        key wire type<<4 | element wire type, then keys and elements in turn

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/millrace-go/millrace/codec/internal/messages"
 )
 
 // A plan is what reflection found out about one type, so that encoding needs
@@ -27,6 +29,8 @@ type plan struct {
 	appender    encoding.BinaryAppender
 	marshaler   encoding.BinaryMarshaler
 	unmarshaler encoding.BinaryUnmarshaler
+	// Set in their place if typ is a generated Protobuf message.
+	message any
 
 	cursors sync.Pool // of a map: *mapCursor
 }
@@ -92,6 +96,10 @@ func (c *compiler) compile(t reflect.Type, path string) *plan {
 		p.wire = wireMarshaled
 	}
 	switch {
+	case c.form == binaryForm && p.wire == wireStruct && messages.IsGenerated(t):
+		if p.wire, p.message = wireMarshaled, reflect.Zero(reflect.PointerTo(t)).Interface(); messages.Append == nil {
+			c.fault(path, `%v is a Protobuf message; add import _ "github.com/millrace-go/millrace/codec/protobuf"`, t)
+		}
 	case c.form == keyForm && (p.wire == wireNone || p.wire == wirePointer || p.wire == wireMap || t.Kind() == reflect.Slice):
 		c.fault(path, "%v cannot be part of a key; want strings, numbers, bools, times, or arrays and structs of them", t)
 		return p

@@ -194,6 +194,8 @@ func (d *delivery[K, V]) write(ctx context.Context) error {
 		switch err := w.decode(raw, &decoded[count]); {
 		case errors.Is(err, codec.ErrUnavailable):
 			return err
+		case errors.Is(err, codec.ErrMisconfigured):
+			return topology.Stop(err)
 		case err != nil:
 			d.failures[d.offsets[i]] = err
 		default:

@@ -97,7 +97,7 @@ func ReadGlobalTable[K comparable, V any](b *Builder, topic Topic[K, V]) GlobalT
 		var key K
 		var value V
 		return func(r *kgo.Record) error {
-			if err := topic.key.Decode(r.Key, &key); errors.Is(err, codec.ErrUnavailable) {
+			if err := topic.key.Decode(r.Key, &key); isCodecFault(err) {
 				return err
 			} else if err != nil {
 				return nil //nolint:nilerr // no lookup can name this key
@@ -110,7 +110,7 @@ func ReadGlobalTable[K comparable, V any](b *Builder, topic Topic[K, V]) GlobalT
 			case r.Value == nil || errors.Is(err, codec.ErrNull):
 				e.rows.Delete(key)
 				return nil
-			case errors.Is(err, codec.ErrUnavailable):
+			case isCodecFault(err):
 				return err
 			case err != nil:
 				row.Unreadable = fmt.Sprintf("its row at %s cannot be decoded: %v", flow.OriginText(r.Topic, r.Partition, r.Offset), err)
@@ -121,6 +121,11 @@ func ReadGlobalTable[K comparable, V any](b *Builder, topic Topic[K, V]) GlobalT
 			return nil
 		}
 	})
+}
+
+// isCodecFault reports whether a codec failed through no fault of the record.
+func isCodecFault(err error) bool {
+	return errors.Is(err, codec.ErrUnavailable) || errors.Is(err, codec.ErrMisconfigured)
 }
 
 // FoldGlobalTable is [ReadGlobalTable] for a topic whose records are not simply rows. start runs

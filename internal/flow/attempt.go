@@ -71,6 +71,7 @@ func (s *Scope) Attempting() bool { return s.attempts.root != nil }
 func (o *Operator) Fail(err error) {
 	s := o.Scope
 	_, stop := errors.AsType[StopError](err)
+	stop = stop || errors.Is(err, codec.ErrMisconfigured)
 	if s.Fatal == nil && (stop || !s.Attempting() || errors.Is(err, changelog.ErrUnreadable) || errors.Is(err, codec.ErrUnavailable)) {
 		s.Fatal = fmt.Errorf("%s: %w", o.Name, err)
 		if s.Message != nil {
