@@ -12,8 +12,9 @@ import (
 )
 
 // To writes the stream to a topic, with its headers. Keys are placed as the Java
-// client places them. Readers must use isolation level read_committed. A record that
-// cannot be encoded, or is too large for the topic, is a dead letter.
+// client places them, unless [Topic.PartitionedBy] says otherwise. Readers must use
+// isolation level read_committed. A record that cannot be encoded, or is too large for
+// the topic, is a dead letter.
 func (s Stream[K, V]) To(topic Topic[K, V]) {
 	o := NewOperator(s.builder, Spec{Kind: "To", Name: topic.name})
 	in := AddInput(o, s)
@@ -47,16 +48,20 @@ func (s Stream[K, V]) Route(choose func(K, V) Topic[K, V], topics ...Topic[K, V]
 }
 
 type writer[K, V any] struct {
-	topic   Topic[K, V]
-	op      *flow.Operator
-	name    string
-	limit   int
-	scratch []byte
+	topic      Topic[K, V]
+	op         *flow.Operator
+	name       string
+	limit      int
+	partitions int
+	scratch    []byte
 }
 
 func newWriter[K, V any](ctx *Context, topic Topic[K, V]) *writer[K, V] {
 	name := ctx.op.Scope.Topic(topic.name)
-	return &writer[K, V]{topic: topic, op: ctx.op, name: name, limit: ctx.op.Scope.RecordLimit(name), scratch: []byte{}}
+	return &writer[K, V]{
+		topic: topic, op: ctx.op, name: name, scratch: []byte{},
+		limit: ctx.op.Scope.RecordLimit(name), partitions: int(ctx.op.Scope.Partitions[name]),
+	}
 }
 
 func (w *writer[K, V]) write(r *Record[K, V]) (err error) {
@@ -73,6 +78,13 @@ func (w *writer[K, V]) write(r *Record[K, V]) (err error) {
 	}
 	if size := flow.RecordSize(&m); size > w.limit {
 		return fmt.Errorf("the record takes %d bytes, and topic %s accepts %d", size, w.name, w.limit)
+	}
+	if w.topic.partitioner != nil && m.Key != nil {
+		partition := w.topic.partitioner(m.Key, w.partitions)
+		if partition < 0 || partition >= w.partitions {
+			return Stop(fmt.Errorf("the partitioner of topic %s chose partition %d; want 0 to %d", w.name, partition, w.partitions-1))
+		}
+		m.Partition = int32(partition)
 	}
 	if w.topic.stamped && r.Time > 0 {
 		m.Timestamp = time.UnixMilli(min(r.Time, scope.Now))

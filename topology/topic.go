@@ -3,7 +3,7 @@ package topology
 import (
 	"errors"
 	"fmt"
-	"reflect"
+	"strings"
 
 	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/internal/graph"
@@ -16,6 +16,8 @@ type Topic[K, V any] struct {
 	value     codec.Codec[V]
 	compacted bool
 	stamped   bool
+	// partitioner is nil for the Java client's.
+	partitioner Partitioner
 }
 
 // NewTopic declares a topic. A service creates the topics that it writes, unless
@@ -38,6 +40,13 @@ func (t Topic[K, V]) StampedWithEventTime() Topic[K, V] {
 	return t
 }
 
+// PartitionedBy has keys placed by partitioner instead of as the Java client places them, for a
+// topic that is shared with programs that use another hash. It matters only to writing.
+func (t Topic[K, V]) PartitionedBy(partitioner Partitioner) Topic[K, V] {
+	t.partitioner = partitioner
+	return t
+}
+
 // Name returns the topic's name, without any namespace.
 func (t Topic[K, V]) Name() string { return t.name }
 
@@ -45,9 +54,9 @@ func (t Topic[K, V]) Name() string { return t.name }
 func (t Topic[K, V]) Codecs() (codec.Codec[K], codec.Codec[V]) { return t.key, t.value }
 
 // holdsRows reports whether a later record replaces an earlier one of its key, as in a topic that
-// is compacted or has tombstones.
+// is compacted or has tombstones. A pointer type alone is no sign of that: Protobuf events are pointers.
 func (t Topic[K, V]) holdsRows() bool {
-	return t.compacted || reflect.TypeFor[V]().Kind() == reflect.Pointer
+	return t.compacted || t.value != nil && strings.HasPrefix(t.value.Name(), "nullable(")
 }
 
 func (t Topic[K, V]) declare(o *Operator) *graph.Topic {
