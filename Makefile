@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION := v2.16.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: help demo test lint bench up down
+.PHONY: help demo test chaos fuzz lint bench up down
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-6s %s\n", $$1, $$2 }' Makefile
@@ -11,6 +11,12 @@ demo: ## Watch orderjoin on the embedded broker; needs only Go
 
 test: ## Run every test, on real servers where they can start (TEST_FLAGS=-race)
 	@scripts/test.sh $(TEST_FLAGS)
+
+chaos: ## Inject faults on three brokers; needs Java 17 and Maven (FAULTS=500 SEED=1 KAFKA_VERSION=3.9.1)
+	@scripts/chaos.sh
+
+fuzz: ## Run every fuzz target for a while (FUZZ_TIME=30s)
+	@scripts/fuzz.sh
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code
 	scripts/each-module.sh go vet ./...
