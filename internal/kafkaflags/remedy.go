@@ -53,3 +53,13 @@ func is[E error](err error) bool {
 	_, found := errors.AsType[E](err)
 	return found
 }
+
+// ExplainDenial adds the remedy to an error that comes of a missing ACL, and leaves others alone.
+func ExplainDenial(err error) error {
+	for _, denial := range []error{kerr.TopicAuthorizationFailed, kerr.GroupAuthorizationFailed, kerr.TransactionalIDAuthorizationFailed} {
+		if errors.Is(err, denial) {
+			return fmt.Errorf("%w; grant the ACLs that Millrace's docs/security.md lists", err)
+		}
+	}
+	return err
+}
