@@ -18,6 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/millrace-go/millrace/internal/flagfile"
+	"github.com/millrace-go/millrace/internal/kafkaflags"
 )
 
 type commandLine struct {
@@ -62,7 +63,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return report(exitUsage, fmt.Errorf("%w (see millrace --help)", err))
 	}
 	if err := parsed.Run(&env{ctx, newLogger(stderr, cli.LogLevel), stdout}); err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
-		return report(exitFailed, err)
+		return report(exitFailed, kafkaflags.ExplainDenial(err))
 	}
 	return 0
 }
