@@ -44,8 +44,8 @@ var errBadDSN = errors.New("the MySQL DSN is not valid; want user:password@tcp(h
 
 // A DB is a pool of connections to one server. It is safe for concurrent use.
 type DB struct {
-	pool          *sql.DB
-	user, address string
+	pool                    *sql.DB
+	user, address, database string
 }
 
 // Open checks dsn, which has go-sql-driver/mysql's form, and returns a pool that
@@ -78,7 +78,7 @@ func Open(dsn string) (*DB, error) {
 	pool.SetMaxIdleConns(poolSize)
 	pool.SetConnMaxLifetime(maxLifetime)
 	pool.SetConnMaxIdleTime(maxIdleTime)
-	return &DB{pool: pool, user: config.User, address: config.Addr}, nil
+	return &DB{pool: pool, user: config.User, address: config.Addr, database: config.DBName}, nil
 }
 
 func parseDSN(dsn string) (config *driver.Config, ok bool) {
@@ -107,6 +107,9 @@ func (db *DB) Ping(ctx context.Context) error { return db.explain(db.pool.PingCo
 
 // String names the server and the user, for logs.
 func (db *DB) String() string { return fmt.Sprintf("MySQL at %s (user %s)", db.address, db.user) }
+
+// Location names the server and the DSN's database, without a secret.
+func (db *DB) Location() string { return db.address + "/" + db.database }
 
 // query calls each with every row's values, which last until it returns.
 func (db *DB) query(ctx context.Context, query string, args []any, each func(values [][]byte)) error {

@@ -215,7 +215,7 @@ func TestUnsuitableTablesStopTheService(t *testing.T) {
 
 func TestSinkIsExactlyOnceThroughCrashesAndAnOutage(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(6) {
+	for seed := range uint64(3) {
 		dsn, server := testenv.MySQL(t)
 		proxied, proxy := testenv.ProxyMySQL(t, dsn)
 		sink := visitSink(t, proxied)

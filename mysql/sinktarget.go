@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,7 +60,7 @@ func prepareTarget[T any](ctx context.Context, db *DB, table cdc.Table[T], optio
 	t.head, t.row = into+"VALUES ", "("+repeated("?", len(names))+")"
 	if options.upsert {
 		t.tail = " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", ")
-		if _, err := db.uniqueKey(ctx, database, name, reader.Columns()); err != nil {
+		if err := db.requireUniqueKey(ctx, database, name, reader.Columns()); err != nil {
 			return nil, err
 		}
 	}
@@ -111,29 +110,20 @@ func (db *DB) ensureTransactional(ctx context.Context, database, name, definitio
 	return err
 }
 
-// uniqueKey returns the key columns in the order of a unique index that has just those.
-func (db *DB) uniqueKey(ctx context.Context, database, name string, columns []cdc.Column) ([]string, error) {
+// requireUniqueKey looks for a unique index of just the key columns.
+func (db *DB) requireUniqueKey(ctx context.Context, database, name string, columns []cdc.Column) error {
 	var keys []string
 	for _, c := range columns {
 		if c.Key {
 			keys = append(keys, strings.ToLower(c.Name))
 		}
 	}
-	slices.Sort(keys)
-	indexes := map[string][]string{}
-	err := db.query(ctx, "SHOW INDEX FROM "+qualified(database, name), nil, func(values [][]byte) {
-		if nonUnique, index, column := values[1], string(values[2]), string(values[4]); string(nonUnique) == "0" {
-			indexes[index] = append(indexes[index], strings.ToLower(column))
-		}
-	})
-	if err != nil {
-		return nil, err
+	indexes, err := db.uniqueIndexes(ctx, database, name)
+	if err != nil || slices.ContainsFunc(indexes, func(i index) bool {
+		return len(i.columns) == len(keys) && !slices.ContainsFunc(i.columns, func(c string) bool { return !slices.Contains(keys, strings.ToLower(c)) })
+	}) {
+		return err
 	}
-	for _, index := range slices.Sorted(maps.Keys(indexes)) {
-		if slices.Equal(slices.Sorted(slices.Values(indexes[index])), keys) {
-			return indexes[index], nil
-		}
-	}
-	return nil, topology.Stop(fmt.Errorf("%v: table %s has no primary key or unique index on (%s); add one, or mark other columns as the key",
+	return topology.Stop(fmt.Errorf("%v: table %s has no primary key or unique index on (%s); add one, or mark other columns as the key",
 		db, name, strings.Join(keys, ", ")))
 }

@@ -66,10 +66,15 @@ type UnreadableRow struct {
 // TopicName returns the cluster's name for a declared topic.
 func (c *Context) TopicName(declared string) string { return c.op.Scope.Topic(declared) }
 
-// DeadLetter sends a record that is not in hand to the dead-letter topic, byte for byte.
+// DeadLetter sends a record that is not in hand to the dead-letter topic, byte for byte. It can
+// be replayed if it has an origin.
 func (c *Context) DeadLetter(r *Record[[]byte, []byte], cause error) {
 	c.attempt(func() error { return cause }, func() flow.Subject {
-		return flow.Subject{Key: r.Key, Value: r.Value, Headers: toKafkaHeaders(r.Headers), Origin: c.OriginText(r.Origin)}
+		subject := flow.Subject{Key: r.Key, Value: r.Value, Headers: toKafkaHeaders(r.Headers), Origin: c.OriginText(r.Origin)}
+		if r.Origin == (Origin{}) {
+			subject.Replay = flow.ReplayNever
+		}
+		return subject
 	})
 }
 
