@@ -17,10 +17,10 @@ type Codec[T any] interface {
 // Decode returns it for nil data when the type has no way to say null.
 var ErrNull = errors.New("null")
 
-// ErrUnavailable, wrapped in an error, says that the codec depends on a system that is down, such
-// as a schema registry. The record is not to blame: it waits, and is tried again.
+// ErrUnavailable is wrapped in an error to say that the codec depends on a system that is down,
+// such as a schema registry. The record is not to blame: it waits, and is tried again.
 var ErrUnavailable = errors.New("unavailable")
 
-// ErrMisconfigured, wrapped in an error, says that the codec cannot work until a setting is
+// ErrMisconfigured is wrapped in an error to say that the codec cannot work until a setting is
 // changed, such as a password. The record is not to blame: the service stops, uncommitted.
 var ErrMisconfigured = errors.New("misconfigured")

@@ -24,8 +24,12 @@ func (s Shape) add(path string, p *plan, enclosing []*plan) {
 	if p == nil || slices.Contains(enclosing, p) {
 		return
 	}
-	s[path] = p.wire.String() // kinds that widen into each other share a name
 	enclosing = append(enclosing, p)
+	if p.wire == wirePointer { // T and *T read each other
+		s.add(path, p.elem, enclosing)
+		return
+	}
+	s[path] = p.wire.String() // kinds that widen into each other share a name
 	s.add(path+"[key]", p.key, enclosing)
 	s.add(path+"[]", p.elem, enclosing)
 	for _, f := range p.fields {
@@ -37,7 +41,9 @@ func (s Shape) add(path string, p *plan, enclosing []*plan) {
 // and removed fields do no harm.
 func (s Shape) Reads(old Shape) error {
 	for _, path := range slices.Sorted(maps.Keys(old)) {
-		if now, kept := s[path]; kept && now != old[path] {
+		now, kept := s[path]
+		gainsSign := old[path] == wireUint.String() && now == wireInt.String()
+		if kept && now != old[path] && !gainsSign {
 			return fmt.Errorf("%s was %s and is now %s", path, old[path], now)
 		}
 	}

@@ -2,6 +2,7 @@
 package codectest
 
 import (
+	"bytes"
 	"errors"
 	"strings"
 	"testing"
@@ -42,7 +43,7 @@ func TryEncode[T any](c codec.Codec[T], value T) (data []byte, err error) {
 
 // TryDecode overwrites its copy of data afterwards, to expose a result that shares it.
 func TryDecode[T any](c codec.Codec[T], data []byte) (value T, err error) {
-	scratch := append(data[:0:0], data...)
+	scratch := bytes.Clone(data)
 	err = Persist(func() error { return c.Decode(scratch, &value) })
 	clear(scratch)
 	return value, err
