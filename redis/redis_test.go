@@ -208,6 +208,24 @@ func TestMirrorNeverGoesBack(t *testing.T) {
 	})
 }
 
+func TestMirrorTakesABatchOfAnySize(t *testing.T) {
+	client := open(t, testenv.Redis(t))
+	hash, read := newHash(t, client)
+	const keys = 10_001
+	sink, log := NewSink(client, hash, totals), make([]change, 2*keys-1)
+	for i := range log {
+		if log[i].Key, log[i].Origin.Offset = fmt.Sprint(i%keys), int64(i); i < keys {
+			log[i].Value = new("value")
+		}
+	}
+	must(sink.Write(t.Context(), batchOf("one", log[:keys]...)))
+	before := len(read())
+	must(sink.Write(t.Context(), batchOf("one", log...)))
+	if after := read(); before != keys || len(after) != 1 || after["10000"] != "value" {
+		t.Errorf("the mirror had %d fields, and then %d", before, len(after))
+	}
+}
+
 func TestResetEmptiesTheMirrorAndShutsOutEarlierWriters(t *testing.T) {
 	client := open(t, testenv.Redis(t))
 	hash, read := newHash(t, client)

@@ -39,8 +39,9 @@ func NewSink[K, V any](client *Client, hash string, topic topology.Topic[K, V]) 
 // Replaces implements [topology.Replacer].
 func (*Sink[K, V]) Replaces() bool { return true }
 
-// The arguments are the incarnation, when the sink was opened, the feed, and then, newest first,
-// an offset, a field and "=" before a value, or "" to delete.
+// The arguments are the incarnation, when the sink was opened, the feed, the last and the first
+// offset, the number of fields to delete, those fields, and then fields with their values. The
+// result is 1 for done, 0 for a stale writer, or minus the next offset if the batch begins below it.
 //
 // Incarnations have no order. One that was replaced is marked; one that never wrote is known to be
 // stale by having started before the owner.
@@ -59,57 +60,74 @@ if owner[1] ~= incarnation then
 	redis.call('HSET', notes, 'incarnation', incarnation, 'opened', opened)
 end
 local reached = tonumber(redis.call('HGET', notes, feed) or -1)
-for i = 4, #ARGV, 3 do
-	if tonumber(ARGV[i]) <= reached then
-		break
-	elseif ARGV[i + 2] == '' then
-		redis.call('HDEL', mirror, ARGV[i + 1])
-	else
-		redis.call('HSET', mirror, ARGV[i + 1], string.sub(ARGV[i + 2], 2))
+if tonumber(ARGV[4]) <= reached then
+	return 1
+elseif tonumber(ARGV[5]) <= reached then
+	return -1 - reached
+end
+local function apply(command, from, to)
+	for i = from, to, 4000 do -- unpack has a limit
+		redis.call(command, mirror, unpack(ARGV, i, math.min(i + 3999, to)))
 	end
 end
-if tonumber(ARGV[4]) > reached then
-	redis.call('HSET', notes, feed, ARGV[4])
-end
+local deleted = tonumber(ARGV[6])
+apply('HDEL', 7, 6 + deleted)
+apply('HSET', 7 + deleted, #ARGV)
+redis.call('HSET', notes, feed, ARGV[4])
 return 1
 `)
 
 // Write implements [topology.Sink]. It refuses a record that the codecs cannot write.
 func (s *Sink[K, V]) Write(ctx context.Context, batch topology.Batch[K, *V]) (refused map[int64]error, err error) {
-	arguments := []any{batch.Incarnation, s.opened, fmt.Sprintf("offset:%s:%s:%d", batch.Incarnation, batch.Topic, batch.Partition)}
-	refused, written := map[int64]error{}, map[string]bool{}
-	for i := range slices.Backward(batch.Records) {
-		r := &batch.Records[i]
-		if field, value, err := s.encode(r); err != nil {
-			refused[r.Origin.Offset] = err
-		} else if !written[field] {
-			written[field], arguments = true, append(arguments, r.Origin.Offset, field, value)
-		}
-	}
-	if len(written) == 0 {
-		return refused, nil
-	}
 	topic, _, _ := strings.Cut(batch.Topic, "/") // replayed records are a feed of their own
-	hash := cmp.Or(s.hash, topic)
-	taken, err := mirrorScript.Run(ctx, s.client.pool, []string{hash, hash + ":millrace"}, arguments...).Bool()
-	if err == nil && !taken {
-		err = errors.New("another service, or this one after a reset, has taken it over; stop this instance, or give it a hash of its own")
-	}
-	if err != nil {
-		return nil, s.client.explain(fmt.Errorf("hash %s: %w", hash, err))
+	hash, feed := cmp.Or(s.hash, topic), fmt.Sprintf("offset:%s:%s:%d", batch.Incarnation, batch.Topic, batch.Partition)
+	refused = map[int64]error{}
+	for records := batch.Records; len(records) > 0; {
+		deleted, pairs := s.changes(records, refused)
+		head := []any{batch.Incarnation, s.opened, feed, records[len(records)-1].Origin.Offset, records[0].Origin.Offset, len(deleted)}
+		result, err := mirrorScript.Run(ctx, s.client.pool, []string{hash, hash + ":millrace"}, slices.Concat(head, deleted, pairs)...).Int64()
+		if err == nil && result == 0 {
+			err = errors.New("another service, or this one after a reset, has taken it over; stop this instance, or give it a hash of its own")
+		}
+		if err != nil {
+			return nil, s.client.explain(fmt.Errorf("hash %s: %w", hash, err))
+		}
+		if result > 0 {
+			break
+		}
+		for len(records) > 0 && records[0].Origin.Offset < -result {
+			records = records[1:]
+		}
 	}
 	return refused, nil
 }
 
-func (s *Sink[K, V]) encode(r *topology.Record[K, *V]) (field string, value []byte, err error) {
-	key, err := s.keys.Append(nil, &r.Key)
-	if err != nil {
-		return "", nil, fmt.Errorf("encode key: %w", err)
-	}
-	if r.Value != nil {
-		if value, err = s.values.Append([]byte("="), r.Value); err != nil {
-			return "", nil, fmt.Errorf("encode value: %w", err)
+// changes keeps the last record of each key.
+func (s *Sink[K, V]) changes(records []topology.Record[K, *V], refused map[int64]error) (deleted, pairs []any) {
+	pairs = make([]any, 0, 2*len(records))
+	seen := make(map[string]bool, len(records))
+	var data []byte
+	for i := range slices.Backward(records) {
+		r := &records[i]
+		key, err := s.keys.Append(data[:0], &r.Key)
+		if err != nil {
+			refused[r.Origin.Offset] = fmt.Errorf("encode key: %w", err)
+			continue
+		}
+		if data = key; r.Value != nil {
+			if data, err = s.values.Append(key, r.Value); err != nil {
+				refused[r.Origin.Offset] = fmt.Errorf("encode value: %w", err)
+				continue
+			}
+		}
+		text := string(data)
+		switch field := text[:len(key)]; {
+		case seen[field]:
+		case r.Value == nil:
+			seen[field], deleted = true, append(deleted, field)
+		default:
+			seen[field], pairs = true, append(pairs, field, text[len(key):])
 		}
 	}
-	return string(key), value, nil
+	return deleted, pairs
 }
