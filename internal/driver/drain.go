@@ -24,7 +24,7 @@ type drainPlan struct {
 func proposeDrain(ctx context.Context, c *cluster, env *task.Env) (*drainPlan, error) {
 	var partitions []task.Partition
 	for _, topic := range env.Plan.Topics {
-		if topic.Role == graph.RoleInput || topic.Role == graph.RoleReplay {
+		if topic.Role == graph.RoleInput || topic.Role == graph.RoleReplay || topic.Role == graph.RolePlaceholder {
 			partitions = append(partitions, allPartitions(topic.Name, env.Partitions[topic.Name])...)
 		}
 	}
