@@ -64,6 +64,10 @@ type Change[T any] struct {
 	HasBefore bool
 	// KeyOnly marks a delete of which only the key columns are known.
 	KeyOnly bool
+	// Blind is set by [Read] if the change may replace a version of the row that it
+	// does not show: for a KeyOnly delete, an update without Before, and the first
+	// bare or snapshot row of a key.
+	Blind bool
 }
 
 // A Row is one row of a message: a change, or the reason why it is unreadable.

@@ -174,6 +174,7 @@ func (s *source[T]) remember(row *Row[T]) {
 	change := &row.Change
 	deleted := change.Op == Delete
 	keep := row.Bare || row.Snapshot && !deleted
+	change.Blind = !change.HasBefore && (keep || change.KeyOnly || change.Op == Update)
 	if s.notes.Remembers = s.notes.Remembers || keep; !s.notes.Remembers {
 		return
 	}
@@ -183,8 +184,9 @@ func (s *source[T]) remember(row *Row[T]) {
 	case !found:
 	case deleted && row.Bare:
 		change.Row = last.Row // the producer may have blanked all but the key
+		change.Blind = false
 	case !deleted && !last.Deleted && !change.HasBefore:
-		change.Before, change.HasBefore = last.Row, true
+		change.Before, change.HasBefore, change.Blind = last.Row, true, false
 	}
 	if keep {
 		s.rows.Put(key, remembered[T]{Row: change.Row, Bare: row.Bare, Deleted: deleted, Announced: deleted})
@@ -213,7 +215,7 @@ func (s *source[T]) tombstone(message *topology.Record[[]byte, []byte]) error {
 		return nil
 	}
 	s.ctx.AttemptRow(nil, func() error {
-		change := Change[T]{Op: Delete, Row: keyed, KeyOnly: true}
+		change := Change[T]{Op: Delete, Row: keyed, KeyOnly: true, Blind: !last.Bare}
 		if last.Bare {
 			change.Row, change.KeyOnly, last.Deleted = last.Row, false, true
 			s.rows.Put(key, last)

@@ -5,11 +5,13 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/cdc"
 	"github.com/millrace-go/millrace/mysql"
+	"github.com/millrace-go/millrace/redis"
 	"github.com/millrace-go/millrace/service"
 	"github.com/millrace-go/millrace/topology"
 )
@@ -27,6 +29,8 @@ type flags struct {
 	service.WindowFlags `embed:""`
 
 	MySQL        string            `name:"mysql" placeholder:"DSN" help:"Where to look up the orders of late lines, as user:password@tcp(host:3306)/database. Required by run."`
+	Redis        string            `placeholder:"ADDR" help:"A cache for those lookups, as HOST:PORT or a redis:// or rediss:// URL."`
+	Backfill     string            `enum:"on,off" default:"on" help:"Whether run seeds revenue from the rows that both tables already hold: on or off."`
 	PaidStatus   []int64           `placeholder:"N" help:"The statuses of paid orders. Required by run; otherwise 1."`
 	OrderTable   string            `default:"ordermain" help:"The table of orders, as [db.]table."`
 	DetailTable  string            `default:"orderdetail" help:"The table of order lines, as [db.]table."`
@@ -37,6 +41,8 @@ type flags struct {
 
 // A row can reach a replica, or become visible, a little after its change event.
 const lookupPatience = 5 * time.Second
+
+const cacheTTL = 5 * time.Second
 
 // maxScale is the greatest scale of a DECIMAL, which is MariaDB's.
 const maxScale = 38
@@ -53,6 +59,8 @@ func build(b *topology.Builder, f *flags, env *service.Env) error {
 		return errors.New("run needs --paid-status, the statuses that count as revenue, as in --paid-status 1,2")
 	case f.DecimalScale != nil && (*f.DecimalScale < 0 || *f.DecimalScale > maxScale):
 		return fmt.Errorf("--decimal-scale is %d; want the S of the columns' DECIMAL(P,S), 0 to %d", *f.DecimalScale, maxScale)
+	case f.Redis != "" && f.MySQL == "" && env.Command != service.Describe:
+		return errors.New("--redis caches the lookups in MySQL, so it needs --mysql DSN")
 	case len(s.paid) == 0:
 		s.paid = paidStatuses{1}
 	}
@@ -63,7 +71,7 @@ func build(b *topology.Builder, f *flags, env *service.Env) error {
 	if f.MySQL == "" || env.Command == service.Describe {
 		err = s.useMirror(env)
 	} else {
-		err = s.useMySQL(f.MySQL, env)
+		err = s.useMySQL(f, env)
 	}
 	if err == nil {
 		s.declare(b)
@@ -92,8 +100,8 @@ func (s *shop) mapColumns(names map[string]string) error {
 	return errors.Join(ordersErr, linesErr)
 }
 
-func (s *shop) useMySQL(dsn string, env *service.Env) error {
-	db, err := mysql.Open(dsn)
+func (s *shop) useMySQL(f *flags, env *service.Env) error {
+	db, err := mysql.Open(f.MySQL)
 	if err != nil {
 		return fmt.Errorf("--mysql: %w", err)
 	}
@@ -106,7 +114,32 @@ func (s *shop) useMySQL(dsn string, env *service.Env) error {
 	} else if env.Command == service.Run { // on files, the database need only have the orders
 		return err
 	}
-	s.findOrders, err = mysql.Lookup(db, s.orders, order.key)
+	if env.Command == service.Run && f.Backfill == "on" {
+		if s.scanOrders, err = mysql.Scan(db, s.orders); err != nil {
+			return err
+		}
+		if s.scanLines, err = mysql.Scan(db, s.lines); err != nil {
+			return err
+		}
+	}
+	if s.findOrders, err = mysql.Lookup(db, s.orders, order.key); err != nil || f.Redis == "" {
+		return err
+	}
+	return s.useRedis(f.Redis, db, env)
+}
+
+func (s *shop) useRedis(address string, db *mysql.DB, env *service.Env) error {
+	client, err := redis.Open(address)
+	if err != nil {
+		return fmt.Errorf("--redis: %w", err)
+	}
+	env.CloseAtExit(client)
+	s.findOrders, err = redis.Cache(client, s.findOrders, redis.CacheOptions{
+		// The state directory is named after the namespace and the service.
+		Scope: []string{filepath.Base(env.StateDir), db.Location(), s.orders.Name, fmt.Sprint(s.orders.Columns), s.orders.Zone.String()},
+		TTL:   cacheTTL,
+		Warn:  func(err error) { env.Log.Warn(err.Error()) },
+	})
 	return err
 }
 

@@ -29,6 +29,7 @@ type authority uint8
 
 const (
 	_ authority = iota
+	scanned
 	lookedUp
 	captured
 )
@@ -41,6 +42,14 @@ type fact struct {
 	LineID cdc.ID
 	// Worth is NULL if the line is gone, or has no price.
 	Worth cdc.Null[revenue]
+	// Scanned marks a line that yields to any change.
+	Scanned bool
+}
+
+// An entry is a line in the ledger. It outlives the line, so that a scan cannot bring that back.
+type entry struct {
+	Worth   cdc.Null[revenue]
+	Scanned bool
 }
 
 type paidStatuses []int64
@@ -64,11 +73,18 @@ func (p paidStatuses) ofLookup(_ orderID, j processors.Joined[lateLine, order], 
 }
 
 func lineFact(_ orderID, c lineChange) fact {
-	f, l := fact{LineID: c.Line.ID}, c.Line
-	if c.Op != cdc.Delete && l.Money.Valid && l.Amount.Valid {
-		f.Worth = cdc.NotNull(revenue{l.CategoryID, l.Money.V.MulInt(l.Amount.V)})
+	f := fact{LineID: c.Line.ID}
+	if c.Op != cdc.Delete {
+		f.Worth = c.Line.worth()
 	}
 	return f
+}
+
+func (l *line) worth() (worth cdc.Null[revenue]) {
+	if l.Money.Valid && l.Amount.Valid {
+		worth = cdc.NotNull(revenue{l.CategoryID, l.Money.V.MulInt(l.Amount.V)})
+	}
+	return worth
 }
 
 // An account is what an order is worth, by category, and whether that counts.
@@ -92,7 +108,7 @@ func (a *account) add(amount revenue) {
 // that repeats itself changes nothing in the end.
 func ledger(k *processors.Keyed[orderID, revenue]) processors.Handlers[fact] {
 	accounts := processors.NewValue[account](k, "account")
-	lines := processors.NewMap[cdc.ID, revenue](k, "lines")
+	lines := processors.NewMap[cdc.ID, entry](k, "lines")
 
 	setStatus := func(a *account, f fact) {
 		for _, worth := range a.Worth {
@@ -110,15 +126,17 @@ func ledger(k *processors.Keyed[orderID, revenue]) processors.Handlers[fact] {
 		}
 	}
 	setLine := func(a *account, f fact) {
-		if old, found := lines.Get(f.LineID); found {
-			book(a, old.negated())
+		old, found := lines.Get(f.LineID)
+		if found && f.Scanned && !old.Scanned {
+			return
+		}
+		if old.Worth.Valid {
+			book(a, old.Worth.V.negated())
 		}
 		if f.Worth.Valid {
 			book(a, f.Worth.V)
-			lines.Put(f.LineID, f.Worth.V)
-		} else {
-			lines.Delete(f.LineID)
 		}
+		lines.Put(f.LineID, entry{f.Worth, f.Scanned})
 	}
 	return processors.Handlers[fact]{OnRecord: func(f fact) error {
 		if !k.Key().Valid {

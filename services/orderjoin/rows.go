@@ -70,7 +70,7 @@ func isShown(_ orderID, c lineChange) bool { return !c.Departure }
 
 func lineChanges(_ struct{}, c cdc.Change[line], emit func(lineChange)) error {
 	if c.KeyOnly {
-		return nil // the tombstone of a line that was never seen, and so has no order
+		return nil // its order is not known; see history
 	}
 	if c.HasBefore && (c.Before.OrderID != c.Row.OrderID || c.Before.ID != c.Row.ID) {
 		emit(lineChange{cdc.Delete, c.Before, true})

@@ -220,14 +220,16 @@ func TestRunWaitsForItsInputAndCarriesOnAfterADrain(t *testing.T) {
 	s.succeeds(s.start(t.TempDir(), "--drain"))
 	s.outputs().expect(t, "8=2.00", "1 insert 1 window")
 
-	// The stored totals are of status 1 alone.
-	if p = s.start(t.TempDir(), "--drain", "--paid-status", "2"); p.Wait(patience) == 0 || !strings.Contains(p.Stderr(), "--paid-status") {
-		t.Errorf("another --paid-status was not refused by name: %s", p.Stderr())
+	// The stored totals are of status 1 alone, and the stored windows 5s long.
+	for flag, named := range map[string]string{"--paid-status=2": "--paid-status was [1]", "--window=6s": "6s"} {
+		if p = s.start(t.TempDir(), "--drain", flag); p.Wait(patience) == 0 || !strings.Contains(p.Stderr(), named) {
+			t.Errorf("%s was not refused by name: %s", flag, p.Stderr())
+		}
 	}
 
 	s.send(lineInput, lineEvent("update", lineRow(1, 1, 8, "5.00", at(0))))
 	s.sendOnTime(2, 10)
-	p = s.start(t.TempDir(), "--idle-timeout", "500ms")
+	p = s.start(t.TempDir(), "--idle-timeout", "500ms", "--paid-status", "1,1", "--backfill=off")
 	s.awaitJoined(3)
 	s.await("revenue", func() bool { return maps.Equal(s.seen.revenue(t), map[string]string{"8": "12.00"}) })
 	s.terminate(p)

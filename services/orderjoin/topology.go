@@ -24,6 +24,9 @@ type shop struct {
 	window, delay time.Duration
 	paid          paidStatuses
 	findOrders    topology.Lookup[orderID, order]
+	// The scanners are nil without a backfill, which leaves the topology the same.
+	scanOrders topology.Scanner[order]
+	scanLines  topology.Scanner[line]
 	// patience is how long an order that is not found is looked for.
 	patience time.Duration
 }
@@ -51,6 +54,7 @@ func (s shop) declare(b *topology.Builder) {
 	facts := processors.Map(lines, lineFact).Merge(
 		processors.Map(orders, s.paid.ofChange),
 		processors.FlatMap(resolved, s.paid.ofLookup).Repartition("found-orders"),
+		s.history(b, lineEvents),
 	)
 	differences := processors.Rekey(processors.Process(facts, "ledger", ledger), revenue.category)
 	processors.Total(differences, "revenue", revenue.plus).To(revenueTopic)

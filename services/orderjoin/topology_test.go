@@ -23,7 +23,7 @@ type rig struct {
 	down     atomic.Bool
 }
 
-func newRig(t failer, options topologytest.Options) *rig {
+func newRig(t failer, options topologytest.Options, changes ...func(*shop)) *rig {
 	s := shop{
 		orders: cdc.Table[order]{Name: "ordermain"}, lines: cdc.Table[line]{Name: "orderdetail"},
 		window: testWindow, delay: testDelay, paid: paidStatuses{shoptest.Paid}, patience: lookupPatience,
@@ -41,6 +41,9 @@ func newRig(t failer, options topologytest.Options) *rig {
 			return nil, context.DeadlineExceeded
 		}
 		return database.Lookup(ctx, ids)
+	}
+	for _, change := range changes {
+		change(&s)
 	}
 	r.Cluster = topologytest.New(t, s.declare, options)
 	return r

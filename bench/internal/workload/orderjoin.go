@@ -19,7 +19,7 @@ var orderjoin = Workload{
 	Name: "orderjoin", Rows: 2_000_000,
 	Inputs:  []string{string(shoptest.OrderTable), string(shoptest.LineTable)},
 	Outputs: []Topic{{Name: joinedTopic}, {Name: lateLinesTopic}, {Name: revenueTopic, Compacted: true}},
-	Flags:   func(dsn string) []string { return []string{"--mysql", dsn, "--paid-status", "1"} },
+	Flags:   func(dsn string) []string { return []string{"--mysql", dsn, "--paid-status", "1", "--backfill=off"} },
 	Generate: func(seed uint64, rows int) Dataset {
 		// Three lines come with 1.1 changes to an order.
 		return newShop(shoptest.Generate(shoptest.Bench(seed, max(1, rows*30/41))))
