@@ -23,12 +23,12 @@ func demo(d *service.Demo, f *flags) {
 	heldUp := int((f.Window+f.Delay)/tick) + 2
 	due := map[int][][]byte{} // by tick
 	for n := 0; ; n++ {
-		state, at := n/len(demoAgents)%len(demoStates), n
+		agent, state, at := n%len(demoAgents), n/len(demoAgents)%len(demoStates), n
 		if n%7 == 2 {
 			at += heldUp
 		}
 		due[at] = append(due[at], fmt.Appendf(nil, `{"mainType":1,"extType":%d,"vccId":"acme","modeParm":%q,"state":%q,"timestamp":%d}`,
-			state, demoAgents[n%len(demoAgents)], demoStates[state], time.Now().UnixMilli()))
+			agent, demoAgents[agent], demoStates[state], time.Now().UnixMilli()))
 		for _, message := range due[n] {
 			d.Send(eventsTopic.Name(), message)
 		}
@@ -56,8 +56,8 @@ func showResults(d *service.Demo) {
 	service.ShowLatest(d, countsTopic, 3*time.Second, func(_ string, r countRow) string {
 		counts[r.ExtType] = r.Count
 		text := "counts      ======  "
-		for i, state := range demoStates {
-			text += fmt.Sprintf("%s %d  ", state, counts[fmt.Sprint(i)])
+		for i, agent := range demoAgents {
+			text += fmt.Sprintf("%s %d  ", agent, counts[fmt.Sprint(i)])
 		}
 		return text + "======"
 	})

@@ -133,6 +133,9 @@ func TestSumsEqualABatchCalculationWhateverTheFetchOrderAndCrashes(t *testing.T)
 		c := newCentre(t, rules{span("window", 1, 6), span("max state", 1, 60), span("corrections", 0, 30), []string{"offline"}}, span("delay", 0, 3), topologytest.Options{
 			Partitions: rapid.IntRange(1, 3).Draw(t, "partitions"), InputPartitions: map[string]int{"cti": inputs}, Seed: rapid.Uint64().Draw(t, "seed"),
 		})
+		for partition := range inputs {
+			c.send(partition, "a", "offline", -60*unit) // an empty partition may count as idle
+		}
 		now := -10 * unit
 		for range rapid.IntRange(1, 120).Draw(t, "events") {
 			now += unit * rapid.SampledFrom([]int64{0, 1, 1, 2, 3, 40}).Draw(t, "pause")
