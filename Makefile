@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION := v2.16.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: help demo test test-image chaos fuzz lint bench up down
+.PHONY: help demo test test-mysql test-image chaos fuzz lint bench up down
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -11,6 +11,9 @@ demo: ## Watch orderjoin on the embedded broker; needs only Go
 
 test: ## Run every test, on real servers where they can start (TEST_FLAGS=-race)
 	@scripts/test.sh $(TEST_FLAGS)
+
+test-mysql: ## Run the MySQL reader's tests on MySQL 8.0 and on MariaDB, which must be installed
+	@scripts/test-mysql.sh $(TEST_FLAGS)
 
 test-image: up ## Run orderjoin from the Dockerfile's final stage, as two containers; needs podman and runc
 	env $$(scripts/servers.sh env) MILLRACE_TEST_PODMAN=1 go test -count=1 -timeout=20m -v -run TestTwoContainers ./deploy

@@ -10,6 +10,7 @@
 #
 #   KAFKA_VERSION     4.4.0
 #   KAFKA_PORT        9092; the controller takes the next port
+#   MYSQL_VERSION     8.4; natively also 8.0, or mariadb for the one that this system has installed
 #   MYSQL_PORT        3306
 #   REDIS_PORT        6379
 #   MILLRACE_SERVERS  docker or native. By default: native if a native server has been
@@ -24,6 +25,9 @@ export KAFKA_VERSION=${KAFKA_VERSION:-4.4.0}
 export KAFKA_PORT=${KAFKA_PORT:-9092} MYSQL_PORT=${MYSQL_PORT:-3306} REDIS_PORT=${REDIS_PORT:-6379}
 home=$(pwd -P)/.servers
 kafka_home=$home/kafka-$KAFKA_VERSION
+MYSQL_VERSION=${MYSQL_VERSION:-8.4}
+mysql_home=$home/mysql
+[[ $MYSQL_VERSION == 8.4 ]] || mysql_home+=-$MYSQL_VERSION
 
 die() {
 	echo "servers: $*" >&2
@@ -74,13 +78,15 @@ spawn() {
 }
 
 conda_install() {
-	[[ -e $home/$name/.installed ]] && return
+	local prefix=$1
+	shift
+	[[ -e $prefix/.installed ]] && return
 	need micromamba it
 	echo "installing $* from conda-forge"
-	rm -rf "${home:?}/$name"
-	logged "install $*" micromamba create --yes --root-prefix "$home/mamba" --prefix "$home/$name" \
+	rm -rf "${prefix:?}"
+	logged "install $*" micromamba create --yes --root-prefix "$home/mamba" --prefix "$prefix" \
 		--override-channels --channel conda-forge "$@"
-	touch "$home/$name/.installed"
+	touch "$prefix/.installed"
 }
 
 install_kafka() {
@@ -120,11 +126,31 @@ answers_kafka() (
 		read -r -t 2 -n 1 <&3
 )
 
-install_mysql() { conda_install mysql-server=8.4 mysql-client=8.4; }
+install_mysql() {
+	if [[ $MYSQL_VERSION == mariadb ]]; then
+		PATH+=:/usr/sbin
+		command -v mariadbd mariadb >/dev/null || die "MariaDB is not installed; on Debian, install mariadb-server-core and mariadb-client-core"
+	else
+		conda_install "$mysql_home" "mysql-server=$MYSQL_VERSION" "mysql-client=$MYSQL_VERSION"
+	fi
+}
+
+start_mariadb() {
+	local common=(--no-defaults "--datadir=$dir/data")
+	((EUID != 0)) || common+=(--user=root)
+	logged "initialise MariaDB" mariadb-install-db "${common[@]}" --skip-test-db
+	spawn mariadbd "${common[@]}" "--init-file=$PWD/scripts/mysql-init.sql" --bind-address=127.0.0.1 "--port=$port" --socket= \
+		--character-set-server=utf8mb4 --innodb-flush-log-at-trx-commit=2 --log-bin=binlog --binlog-format=ROW --server-id=1
+}
 
 start_mysql() {
+	echo "$MYSQL_VERSION" >"$dir/version"
+	if [[ $MYSQL_VERSION == mariadb ]]; then
+		start_mariadb
+		return
+	fi
 	# conda-forge builds MySQL with utf8mb3 as the default; stock MySQL has utf8mb4.
-	local mysqld=("$home/mysql/bin/mysqld" --no-defaults "--datadir=$dir/data"
+	local mysqld=("$mysql_home/bin/mysqld" --no-defaults "--datadir=$dir/data"
 		--character-set-server=utf8mb4 --collation-server=utf8mb4_0900_ai_ci)
 	((EUID != 0)) || mysqld+=(--user=root)
 	logged "initialise MySQL" "${mysqld[@]}" --initialize-insecure "--init-file=$PWD/scripts/mysql-init.sql"
@@ -133,11 +159,13 @@ start_mysql() {
 }
 
 answers_mysql() {
-	"$home/mysql/bin/mysql" --no-defaults --host=127.0.0.1 "--port=$port" --connect-timeout=2 \
+	local client=$mysql_home/bin/mysql
+	[[ $MYSQL_VERSION != mariadb ]] || client=mariadb
+	"$client" --no-defaults --host=127.0.0.1 "--port=$port" --connect-timeout=2 \
 		--user=millrace --password=millrace --execute='SELECT 1' millrace
 }
 
-install_redis() { conda_install redis-server; }
+install_redis() { conda_install "$home/redis" redis-server; }
 
 start_redis() {
 	spawn "$home/redis/bin/redis-server" --bind 127.0.0.1 --port "$port" --dir "$dir/" --save '' --set-proc-title no
@@ -156,6 +184,8 @@ native_up() {
 		"start_$name"
 	elif [[ $name == kafka && $(<"$dir/version") != "$KAFKA_VERSION" ]]; then
 		die "Kafka $(<"$dir/version") runs on port $port; set KAFKA_PORT to start $KAFKA_VERSION beside it, or run make down"
+	elif [[ $name == mysql && -e $dir/version && $(<"$dir/version") != "$MYSQL_VERSION" ]]; then
+		die "MySQL $(<"$dir/version") runs on port $port; set MYSQL_PORT to start $MYSQL_VERSION beside it, or run make down"
 	fi
 	local deadline=$((SECONDS + 180))
 	until "answers_$name" >/dev/null 2>&1; do
@@ -179,6 +209,7 @@ native_down() {
 compose() { docker compose --file docker-compose.yml --project-name "millrace-$name-$port" "$@"; }
 
 docker_up() {
+	[[ $name != mysql || $MYSQL_VERSION == 8.4 ]] || die "MySQL $MYSQL_VERSION runs only natively; set MILLRACE_SERVERS=native"
 	[[ -n $(compose ps --quiet --status running "$name") ]] || require_free "$port"
 	compose up --detach --wait "$name" ||
 		die "Docker Compose could not start $name; see above, or set MILLRACE_SERVERS=native"
@@ -219,6 +250,7 @@ action=${1:-}
 shift
 (($#)) || set -- kafka mysql redis
 [[ $KAFKA_VERSION =~ ^[0-9]+\.[0-9]+\.[0-9]+$ ]] || die "KAFKA_VERSION is '$KAFKA_VERSION'; want a release such as 4.4.0"
+[[ $MYSQL_VERSION =~ ^(8\.0|8\.4|mariadb)$ ]] || die "MYSQL_VERSION is '$MYSQL_VERSION'; want 8.4, 8.0 or mariadb"
 for server; do
 	[[ $server =~ ^(kafka|mysql|redis)$ ]] || die "there is no server '$server'; want kafka, mysql or redis"
 	select_server "$server"
