@@ -157,7 +157,9 @@ func (c *demoCommand) run(built *topology.Topology, env *Env, generate func(*Dem
 	if err != nil {
 		return err
 	}
-	box.server = server
+	if box.server = server; server.URL() != "" {
+		_, _ = fmt.Fprintf(env.stderr, "%s: the console is at %s\n", built.Name(), server.URL())
+	}
 	demo := &Demo{box: box}
 	return box.run(func(ctx context.Context) error {
 		if c.For > 0 {

@@ -75,7 +75,7 @@ func (c *runCommand) run(built *topology.Topology, env *Env) error {
 	if err != nil {
 		return err
 	}
-	server.watch(instance)
+	server.Watch(instance)
 	if env.ownsProcess {
 		tuneCollector(config.Memory)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-go/millrace/internal/console"
 	"github.com/millrace-go/millrace/internal/driver"
 	"github.com/millrace-go/millrace/internal/embedded"
 	"github.com/millrace-go/millrace/internal/flow"
@@ -23,7 +24,7 @@ type sandbox struct {
 	plan   *graph.Plan
 	broker *embedded.Broker
 	counts flow.Counts
-	server *httpServer
+	server *console.Server // of a demo
 }
 
 // sandboxPartitions is enough to use a few cores, and to show that nothing relies on there being one.
@@ -116,7 +117,9 @@ func (s *sandbox) runEngine(ctx context.Context, stateDir string, drain bool) er
 	if err != nil {
 		return err
 	}
-	s.server.watch(instance)
+	if s.server != nil {
+		s.server.Watch(instance)
+	}
 	err = instance.Run(ctx)
 	s.counts.Add(instance.Status().Total())
 	return err

@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace-go/millrace/internal/driver"
 	"github.com/millrace-go/millrace/internal/flagfile"
+	"github.com/millrace-go/millrace/internal/kafkaflags"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -96,14 +97,14 @@ func (s Service[Flags]) Run(ctx context.Context, args []string, stdin io.Reader,
 	env.Log = cli.Common.logger(env)
 	defer env.close()
 	if err := s.execute(&cli, env); err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
-		return report(exitFailed, err)
+		return report(exitFailed, kafkaflags.ExplainDenial(err))
 	}
 	return 0
 }
 
 func (s Service[Flags]) execute(cli *commandLine[Flags], env *Env) error {
 	if env.Command == health {
-		return cli.Health.run(env)
+		return cli.Health.run(cli.Common.Namespace+s.Name, env)
 	}
 	env.Finite = env.Command == Local && !cli.Local.readsStdin()
 	if env.Command == Run {

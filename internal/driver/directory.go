@@ -3,6 +3,8 @@ package driver
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -53,6 +55,24 @@ func (d *Driver) Table(operator, name string) (Table, error) {
 
 // Advertise sets the URL at which the other instances reach this one. It must come before Run.
 func (d *Driver) Advertise(url string) { d.url = url }
+
+const urlFile = "url"
+
+// leaveURL notes the instance's URL in its state directory, for as long as it runs.
+func (d *Driver) leaveURL(dir string) (remove func()) {
+	path := filepath.Join(dir, urlFile)
+	_ = os.WriteFile(path, []byte(d.url), 0o600) // the first join reports a directory that is not writable
+	return func() { _ = os.Remove(path) }
+}
+
+// AdvertisedIn returns the URL of the instance that runs in an application's state directory.
+func AdvertisedIn(dir string) (string, error) {
+	url, err := os.ReadFile(filepath.Join(dir, urlFile))
+	if err != nil || len(url) == 0 {
+		return "", fmt.Errorf("no instance that serves HTTP is running in %s; give its --state-dir and --namespace, or its --http", dir)
+	}
+	return string(url), nil
+}
 
 // A directory is the leader's list of who runs each stateful task.
 type directory struct {

@@ -38,6 +38,9 @@ func New(g *graph.Graph, config Config) (*Driver, error) {
 // Plan returns the topology as it is laid out on the cluster.
 func (d *Driver) Plan() *graph.Plan { return d.plan }
 
+// IdleTimeout is that of the configuration, or its default.
+func (d *Driver) IdleTimeout() time.Duration { return d.config.IdleTimeout }
+
 // Status may be called from any goroutine.
 func (d *Driver) Status() Status { return d.monitor.read() }
 
@@ -49,6 +52,7 @@ func (d *Driver) Run(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = identity.lock.Close() }() // the lock ends with the process anyway
+	defer d.leaveURL(identity.dir)()
 
 	cluster, err := connect(ctx, &d.config)
 	if err != nil {

@@ -31,6 +31,14 @@ const (
 	MaxPageBytes  = 4 << 20
 )
 
+// Check refuses a query that is not bounded.
+func (q Query) Check() error {
+	if q.Limit < 1 || q.Limit > MaxQueryLimit {
+		return fmt.Errorf("the limit is %d; want 1 to %d", q.Limit, MaxQueryLimit)
+	}
+	return nil
+}
+
 // A Page is entries in key order.
 type Page struct {
 	Entries []Entry
@@ -85,8 +93,8 @@ const maxPendingQueries = 256
 
 // Query answers from the tasks of this instance alone. It may be called from any goroutine.
 func (d *Driver) Query(ctx context.Context, q Query) (Page, error) {
-	if q.Limit < 1 || q.Limit > MaxQueryLimit {
-		return Page{}, fmt.Errorf("the limit is %d; want 1 to %d", q.Limit, MaxQueryLimit)
+	if err := q.Check(); err != nil {
+		return Page{}, err
 	}
 	if _, err := d.Table(q.Operator, q.Table); err != nil {
 		return Page{}, err

@@ -65,12 +65,15 @@ func NewShuffle(scope *Scope, topic string, partitions int32) *Shuffle {
 // Bytes returns the size of the rows that are not in the outbox yet.
 func (s *Shuffle) Bytes() int { return s.bytes }
 
+// PartitionOf returns the partition that owns a key.
+func PartitionOf(key []byte, partitions int) int { return int(xxhash.Sum64(key) % uint64(partitions)) }
+
 // Add copies a row to the partition that owns key.
 func (s *Shuffle) Add(key, row []byte) error {
 	if len(row) > MaxRowBytes {
 		return fmt.Errorf("the row takes %d bytes, and the limit for repartitioning is %d", len(row), MaxRowBytes)
 	}
-	partition := xxhash.Sum64(key) % uint64(len(s.lanes))
+	partition := uint64(PartitionOf(key, len(s.lanes)))
 	l := &s.lanes[partition]
 	before, start := len(l.data), 0
 	if len(l.cuts) > 0 {
