@@ -252,4 +252,3 @@ func TestSinkIsExactlyOnceThroughCrashesAndAnOutage(t *testing.T) {
 		}
 	}
 }
-

@@ -52,7 +52,7 @@ func (in *inserter[T]) add(ctx context.Context, offset int64, row *T) error {
 	}
 	if err != nil {
 		in.refused[offset] = err
-		return nil
+		return nil //nolint:nilerr // the row is refused, and the batch goes on
 	}
 	if len(arguments) > maxArguments || in.bytes+size > min(maxStatementBytes, in.target.room()) {
 		if err := in.flush(ctx); err != nil {
