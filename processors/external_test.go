@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/internal/graph"
 	"github.com/millrace-go/millrace/processors"
 	"github.com/millrace-go/millrace/topology"
 	"github.com/millrace-go/millrace/topologytest"
@@ -105,6 +106,23 @@ func TestOnlyAnUnbrokenRunOfRefusalsStopsTheService(t *testing.T) {
 	c.Restart()
 	if err := c.Stopped(); err == nil || !strings.Contains(err.Error(), "no transactions") {
 		t.Errorf("got %v; want the sink's error", err)
+	}
+}
+
+func TestReplayedDeadLettersReachTheSinkOnceDespiteTheirOldOffsets(t *testing.T) {
+	for seed := range uint64(10) {
+		w, c := startWarehouse(t, topologytest.Options{Seed: seed})
+		topologytest.Send(c, shipments, "", -1, -2, 3)
+		c.Drain()
+		for offset, mended := range []string{"1", "2"} {
+			origin := topology.Header{Key: "origin", Value: fmt.Append(nil, "shipments:0:", offset)}
+			c.SendBytes(graph.ReplayTopic("test", "shipments"), 0, nil, []byte(mended), origin)
+			topologytest.Send(c, shipments, "", 4+offset)
+			c.Drain()
+		}
+		if slices.Sort(w.stored); !slices.Equal(w.stored, []int{1, 2, 3, 4, 5}) {
+			t.Errorf("seed %d: the sink has %v", seed, w.stored)
+		}
 	}
 }
 
