@@ -236,13 +236,16 @@ func appendString[S string | []byte](f *field, dst []byte, value S) []byte {
 	return append(dst, value...)
 }
 
+// needlessEscapes undoes what go-mysql escapes and MySQL does not.
+var needlessEscapes = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&", `\u2028`, "\u2028", `\u2029`, "\u2029")
+
 // appendSpacedJSON puts a space after each comma and colon, as MySQL does.
 func appendSpacedJSON(dst []byte, compact string) []byte {
 	if compact == "" {
 		return append(dst, "null"...)
 	}
 	inString, escaped := false, false
-	for _, c := range []byte(compact) {
+	for _, c := range []byte(needlessEscapes.Replace(compact)) {
 		switch dst = append(dst, c); {
 		case escaped:
 			escaped = false

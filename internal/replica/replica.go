@@ -143,6 +143,10 @@ func (r *Reader) Read(ctx context.Context) error {
 }
 
 func (r *Reader) load(ctx context.Context, t *Table, settled *Position) error {
+	if err := r.Server.snapshots.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer r.Server.snapshots.Release(1)
 	start, rows := time.Now(), 0
 	r.Server.Log.Info("taking a snapshot", zap.Stringer("table", t), zap.String("reason", cmp.Or(t.Stale, "start")))
 	loaded := *t

@@ -10,6 +10,7 @@ import (
 
 	driver "github.com/go-sql-driver/mysql"
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/millrace-go/millrace/mysql"
 )
@@ -38,6 +39,9 @@ type Server struct {
 	*mysql.DB
 	Log    *zap.Logger
 	config *driver.Config
+	// snapshots limits how many are taken at once. Each holds one of the pool's connections while
+	// it asks for a second, and lookups and sinks need theirs.
+	snapshots *semaphore.Weighted
 }
 
 // Open is [mysql.Open], and likewise connects on first use.
@@ -47,7 +51,7 @@ func Open(dsn string, log *zap.Logger) (*Server, error) {
 		return nil, err
 	}
 	config, _ := driver.ParseDSN(dsn) // mysql.Open has checked it
-	return &Server{db, log, config}, nil
+	return &Server{db, log, config, semaphore.NewWeighted(2)}, nil
 }
 
 // Table returns a table that has not been read yet. The database is the DSN's if it is "".
