@@ -80,7 +80,13 @@ func (m *images) row(i, width int) []cell {
 	return m.cells[i*width : (i+1)*width]
 }
 
-var errNotObject = errors.New("not a JSON object")
+// MaxRows bounds the rows of one message. Each takes the memory of a whole row, however short its text.
+const MaxRows = 100_000
+
+var (
+	errNotObject   = errors.New("not a JSON object")
+	errTooManyRows = fmt.Errorf("the message has over %d rows, which is the limit; lower the capture tool's batch size", MaxRows)
+)
 
 func trimMessage(data []byte) []byte {
 	return bytes.Trim(bytes.TrimPrefix(data, []byte("\ufeff")), " \t\r\n")
@@ -155,6 +161,9 @@ func (s *scanner) scanAll(data []byte) error {
 		if err = s.json.Skip(); err == nil && !s.null {
 			return errNotObject
 		}
+	}
+	if errors.Is(err, errTooManyRows) {
+		return errTooManyRows
 	}
 	if err != nil {
 		return fmt.Errorf("malformed JSON: %w", innermost(err))
@@ -305,6 +314,9 @@ func (s *scanner) scanImages(m *images) error {
 }
 
 func (s *scanner) scanRow(m *images) error {
+	if len(m.objects) == MaxRows {
+		return errTooManyRows
+	}
 	fields, isObject := s.plan.fields, s.json.Next() == jx.Object
 	cells := m.add(len(fields), isObject)
 	if !isObject {

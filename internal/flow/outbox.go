@@ -11,6 +11,9 @@ const ByKey = -1
 // Kafka clients and brokers accept by default.
 const DefaultRecordLimit = 999_000
 
+// MaxInputBytes bounds the RecordSize of what is decoded, since decoding takes a multiple of it.
+const MaxInputBytes = 64 << 20
+
 // RecordLimit returns the greatest RecordSize that topic accepts.
 func (s *Settings) RecordLimit(topic string) int {
 	if limit, lower := s.RecordLimits[topic]; lower {
