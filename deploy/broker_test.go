@@ -28,7 +28,7 @@ type secureBroker struct {
 	admin               *kadm.Client
 }
 
-func freeAddresses(t *testing.T, count int) (addresses []string) {
+func freeAddresses(t testing.TB, count int) (addresses []string) {
 	for range count {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		must(t, err)

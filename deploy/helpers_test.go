@@ -17,14 +17,14 @@ import (
 // patience is how long a test waits for something that must happen.
 const patience = 3 * time.Minute
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func await(t *testing.T, what string, done func() bool) {
+func await(t testing.TB, what string, done func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !done(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -33,7 +33,7 @@ func await(t *testing.T, what string, done func() bool) {
 	}
 }
 
-func writeFile(t *testing.T, name, text string) string {
+func writeFile(t testing.TB, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
 	must(t, os.WriteFile(path, []byte(text), 0o600))
@@ -41,7 +41,7 @@ func writeFile(t *testing.T, name, text string) string {
 }
 
 // output runs a program that must succeed.
-func output(t *testing.T, cmd *exec.Cmd) string {
+func output(t testing.TB, cmd *exec.Cmd) string {
 	t.Helper()
 	p := testenv.StartCommand(t, cmd)
 	if code := p.Wait(patience); code != 0 {
@@ -51,7 +51,7 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 }
 
 // java runs a class, or a source file, with Kafka's jars. Its settings favour a quick start.
-func java(t *testing.T, args ...string) *exec.Cmd {
+func java(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	jars := os.Getenv("MILLRACE_TEST_KAFKA_JARS")
 	if jars == "" {
@@ -62,7 +62,7 @@ func java(t *testing.T, args ...string) *exec.Cmd {
 	}, args...)...)
 }
 
-func connect(t *testing.T, brokers []string, options ...kgo.Opt) *kgo.Client {
+func connect(t testing.TB, brokers []string, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(brokers...), kgo.MetadataMinAge(100*time.Millisecond))...)
 	must(t, err)
@@ -71,7 +71,7 @@ func connect(t *testing.T, brokers []string, options ...kgo.Opt) *kgo.Client {
 }
 
 // awaitRecords shows see each committed record of a topic until it has had enough.
-func awaitRecords(t *testing.T, brokers []string, topic string, see func(*kgo.Record) (enough bool)) {
+func awaitRecords(t testing.TB, brokers []string, topic string, see func(*kgo.Record) (enough bool)) {
 	t.Helper()
 	reader := connect(t, brokers, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxWait(100*time.Millisecond), kgo.MetadataMaxAge(time.Second))
@@ -87,7 +87,7 @@ func awaitRecords(t *testing.T, brokers []string, topic string, see func(*kgo.Re
 	t.Fatalf("%s never had the records that were expected", topic)
 }
 
-func awaitValue(t *testing.T, brokers []string, topic, part string) {
+func awaitValue(t testing.TB, brokers []string, topic, part string) {
 	t.Helper()
 	awaitRecords(t, brokers, topic, func(r *kgo.Record) bool { return strings.Contains(string(r.Value), part) })
 }

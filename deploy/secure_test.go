@@ -14,6 +14,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/millrace-go/millrace/internal/driver"
+	"github.com/millrace-go/millrace/internal/graph"
+	"github.com/millrace-go/millrace/internal/kafkaflags"
+	"github.com/millrace-go/millrace/internal/shoptest"
 	"github.com/millrace-go/millrace/internal/testcert"
 	"github.com/millrace-go/millrace/internal/testenv"
 )
@@ -26,6 +30,8 @@ func TestSecuredCluster(t *testing.T) {
 		"a mistake gives one line with a remedy":  testMistakes,
 		"a token rotates under a running service": testTokenRotation,
 		"the listed ACLs are enough":              testACLs,
+		"so are those of capture and orderjoin":   testPipelineACLs,
+		"a missing ACL stops the service":         testMissingACL,
 	} {
 		t.Run(name, func(t *testing.T) { t.Parallel(); test(t, b) })
 	}
@@ -142,22 +148,23 @@ func testMistakes(t *testing.T, b *secureBroker) {
 // the second token outlives the first.
 func testTokenRotation(t *testing.T, b *secureBroker) {
 	c := b.newCounter(t, "bearer")
-	const life = 20 * time.Second
+	const life = 8 * time.Second
 	file, expired := writeFile(t, "token", token("bearer", life)), time.After(life+time.Second)
 	b.send(t, c.namespace+"words", "1000,tea", "60000,other")
 	p := testenv.StartCommand(t, c.command("run", "--brokers", b.login, "--tls-ca-file", b.authority.CertFile, "--sasl=oauthbearer", "--sasl-token-file", file))
-	await(t, "the service to use its first token", func() bool {
-		topics, err := b.admin.ListTopics(t.Context())
-		return err == nil && topics.Has(c.namespace+"wordcount-positions")
+	await(t, "the service to have read its flags", func() bool {
+		entries, _ := os.ReadDir(c.stateDir)
+		return len(entries) > 0
 	})
 	must(t, os.Rename(writeFile(t, "token", token("bearer", time.Hour)), file))
+	c.awaitTotal(1)
 	<-expired
 	b.send(t, c.namespace+"words", "1000,tea")
 	c.awaitTotal(2)
 	stop(t, p)
 }
 
-func stop(t *testing.T, p *testenv.Process) {
+func stop(t testing.TB, p *testenv.Process) {
 	t.Helper()
 	p.Signal(syscall.SIGTERM)
 	if code := p.Wait(patience); code != 0 || strings.Contains(p.Stderr(), "AUTHORIZATION") {
@@ -192,9 +199,54 @@ func testACLs(t *testing.T, b *secureBroker) {
 	})
 	stop(t, p)
 
-	//DLQ
+	c.grant("replayer", "dlq")
+	login := kafkaflags.Flags{Brokers: []string{b.login}, TLSCAFile: b.authority.CertFile, SASL: "scram-sha-512", SASLUser: "replayer", SASLPassword: password}
+	options, err := login.Options()
+	must(t, err)
+	letters, err := driver.OpenLetterBox(t.Context(), "wordcount", driver.Config{Brokers: login.Brokers, KafkaOptions: options, Namespace: c.namespace})
+	must(t, err)
+	defer letters.Close()
+	_, err = letters.Replay(t.Context(), func(*driver.DeadLetter) bool { return true })
+	must(t, err)
+	awaitValue(t, []string{b.open}, graph.ReplayTopic(c.namespace+"wordcount", words), "no time")
+
 	c.grant("resetter", "reset")
 	if said := output(t, withPasswordFile(t, c.command("reset", as("resetter", "--yes")...))); !strings.Contains(said, "has been reset") {
 		t.Errorf("reset said %q", said)
+	}
+}
+
+func testPipelineACLs(t *testing.T, b *secureBroker) {
+	dsn, db := testenv.MySQL(t)
+	must(t, shoptest.Generate(shoptest.Config{Lines: 20, OrphanLines: 0.5}).Load(t.Context(), db))
+	for user, command := range map[string]string{"capturer": "capture", "joiner": "run"} {
+		b.addScramUser(t, user, kadm.ScramSha512)
+		for _, topic := range []string{"shop.ordermain", "shop.orderdetail"} {
+			b.allow(t, user, command, "APP", "shop.orderjoin", "INPUT", topic, "OUTPUT", topic, "NAME", "shop.capture")
+		}
+	}
+	start := func(program, user string, args ...string) *testenv.Process {
+		args = slices.Concat(args, b.loginFlags("scram-sha-512", user), []string{"--mysql", dsn, "--namespace=shop.", "--partitions=1"})
+		return testenv.StartCommand(t, withPasswordFile(t, exec.Command(testenv.Build(t, program), args...)))
+	}
+	capture := start("../cmd/millrace", "capturer", "capture", "ordermain", "orderdetail")
+	service := start("../services/orderjoin", "joiner", "run", "--paid-status=1", "--state-dir", t.TempDir(), "--http=off", "--idle-timeout=100ms")
+	awaitValue(t, []string{b.open}, "shop.orderjoin.joined", `"source":"missing"`) // which has been read back from the late topic
+	stop(t, service)
+	stop(t, capture)
+}
+
+func testMissingACL(t *testing.T, b *secureBroker) {
+	for user, revoke := range map[string]*kadm.ACLBuilder{"no-group": kadm.NewACLs().Groups(), "no-transactions": kadm.NewACLs().TransactionalIDs()} {
+		b.addScramUser(t, user, kadm.ScramSha512)
+		c := b.newCounter(t, user)
+		revoke.Allow("User:" + user).AllowHosts().Operations().ResourcePatternType(kadm.ACLPatternAny)
+		_, err := b.admin.DeleteACLs(t.Context(), revoke)
+		must(t, err)
+		b.send(t, c.namespace+"words", "1000,tea")
+		p := testenv.StartCommand(t, withPasswordFile(t, c.command("run", b.loginFlags("scram-sha-512", user)...)))
+		if code := p.Wait(patience); code != 1 || !strings.Contains(p.Stderr(), "grant the ACLs") {
+			t.Errorf("%s: exit code %d; want 1, and the remedy", user, code)
+		}
 	}
 }
