@@ -66,7 +66,7 @@ func TestAFrozenCopyIsFenced(t *testing.T) {
 	s.exec("UPDATE t SET n = 2")
 	testenv.Await(t, "the update", func() bool { return len(s.history("t")) > 1 })
 	s.stop(second)
-	s.wantHistory("t", `c null {"id":1,"n":1}`, `u {"id":1,"n":1} {"id":1,"n":2}`)
+	s.wantHistory(`c null {"id":1,"n":1}`, `u {"id":1,"n":1} {"id":1,"n":2}`)
 }
 
 func TestTruncationAndCascadesLeaveTheTopicEqualToTheTable(t *testing.T) {
@@ -97,7 +97,7 @@ func TestColumnsThatChangeWhileStoppedAreReadRightlyOrStopIt(t *testing.T) {
 	s.exec("ALTER TABLE t DROP c", "DELETE FROM t WHERE id = 2", "ALTER TABLE t MODIFY id INT FIRST")
 	s.exits(s.start("t"), 1, "--resnapshot")
 	s.catchUp("t", "--resnapshot")
-	s.wantHistory("t", `c null {"id":1,"n":10}`, `c null {"n":20,"id":2,"c":null}`, `d {"n":20,"id":2,"c":null} null`)
+	s.wantHistory(`c null {"id":1,"n":10}`, `c null {"n":20,"id":2,"c":null}`, `d {"n":20,"id":2,"c":null} null`)
 }
 
 func TestThePositionAdvancesThroughRotationsAndAGapStopsIt(t *testing.T) {
@@ -117,7 +117,7 @@ func TestThePositionAdvancesThroughRotationsAndAGapStopsIt(t *testing.T) {
 	testenv.PurgeBinlogs(t, s.db)
 	s.exits(s.start("t"), 1, "start once with --resnapshot")
 	s.catchUp("t", "--resnapshot")
-	s.wantHistory("t", `r null {"id":1,"n":0}`, `r null {"id":2,"n":0}`, `r null {"id":3,"n":0}`, `u {"id":2,"n":0} {"id":2,"n":1}`, `d {"id":1,"n":0} null`)
+	s.wantHistory(`r null {"id":1,"n":0}`, `r null {"id":2,"n":0}`, `r null {"id":3,"n":0}`, `u {"id":2,"n":0} {"id":2,"n":1}`, `d {"id":1,"n":0} null`)
 }
 
 func TestValuesNeedNoSchemaAndALargeRowIsNamed(t *testing.T) {
@@ -125,7 +125,7 @@ func TestValuesNeedNoSchemaAndALargeRowIsNamed(t *testing.T) {
 		"CREATE TABLE t (id BIGINT UNSIGNED PRIMARY KEY, `\"m` DECIMAL(9,2), d DATETIME, s TIMESTAMP(1) NULL, b BIT(9), x LONGBLOB, w TEXT)",
 		"SET time_zone = '+08:00'", `INSERT INTO t VALUES (~0, 0.1, '2020-06-29 19:42:00', '2020-06-29 19:42:00.5', 257, x'ff', '"北\n')`)
 	s.catchUp("t")
-	s.wantHistory("t", `r null {"id":18446744073709551615,"\"m":"0.10","d":"2020-06-29 19:42:00","s":"2020-06-29T11:42:00.5Z","b":257,"x":"/w==","w":"\"北\n"}`)
+	s.wantHistory(`r null {"id":18446744073709551615,"\"m":"0.10","d":"2020-06-29 19:42:00","s":"2020-06-29T11:42:00.5Z","b":257,"x":"/w==","w":"\"北\n"}`)
 	s.exec("INSERT INTO t (id, x) VALUES (7, REPEAT('x', 2000000))")
 	s.exits(s.start("t"), 1, `raise --max-record-bytes and the topic's max.message.bytes: writing key {"id":7}`)
 }

@@ -52,7 +52,7 @@ func connect(config *Config) (*kafka, error) {
 	k := &kafka{config: config, client: client, admin: kadm.NewClient(client)}
 	k.latch = func(r *kgo.Record, err error) {
 		if err != nil && !errors.Is(err, kgo.ErrAborting) {
-			k.fail(fmt.Errorf("writing key %.100s to %s: %w", r.Key, r.Topic, err))
+			k.failed.CompareAndSwap(nil, new(fmt.Errorf("writing key %.100s to %s: %w", r.Key, r.Topic, err)))
 		}
 	}
 	return k, nil

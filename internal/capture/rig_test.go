@@ -124,9 +124,10 @@ func (s *site) history(topic string) (lines []string) {
 	return lines
 }
 
-func (s *site) wantHistory(topic string, want ...string) {
+// wantHistory checks the events of the table t.
+func (s *site) wantHistory(want ...string) {
 	s.Helper()
-	if got := s.history(topic); !slices.Equal(got, want) {
+	if got := s.history("t"); !slices.Equal(got, want) {
 		s.Fatalf("the events are\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }

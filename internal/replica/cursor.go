@@ -52,14 +52,15 @@ func (c *cursor) take(event *replication.BinlogEvent) (err error) {
 	case *replication.ExecuteLoadQueryEvent:
 		err = lost("a LOAD DATA was logged as a statement, by a session with its own binlog_format")
 	default:
-		if header.EventType == replication.XA_PREPARE_LOG_EVENT {
+		switch header.EventType {
+		case replication.XA_PREPARE_LOG_EVENT:
 			c.open, c.begun = false, false
-		} else if header.EventType == replication.INCIDENT_EVENT {
+		case replication.INCIDENT_EVENT:
 			err = lost("the server noted after %v that it has left changes out of its binlog", c.at.Position)
 		}
 	}
 	if err == nil && !c.open {
-		c.at.Offset = max(c.at.Offset, header.LogPos) // an event that the server makes up has 0
+		c.at.Offset = max(c.at.Offset, header.LogPos) // the events that start a link have 0
 	}
 	return err
 }

@@ -55,7 +55,7 @@ func (s *Server) connect(ctx context.Context, server facts, from Position, wante
 	config := replication.BinlogSyncerConfig{
 		ServerID: 1<<31 | rand.Uint32(), // the server drops the older of two links with one id
 		Flavor:   wire.MySQLFlavor, Host: s.config.Addr, User: s.config.User, Password: s.config.Passwd,
-		TimestampStringLocation: time.UTC, RenderJSONAsMySQLText: true, VerifyChecksum: true, FillZeroLogPos: true,
+		TimestampStringLocation: time.UTC, RenderJSONAsMySQLText: true, VerifyChecksum: true,
 		HeartbeatPeriod: heartbeatPeriod, ReadTimeout: linkTimeout, DisableRetrySync: true, DiscardGTIDSet: true,
 		Logger: slog.New(slog.DiscardHandler), EventCacheCount: 1, SynchronousEventHandler: l,
 		// Once the context has ended this refuses to dial, which keeps go-mysql from killing its

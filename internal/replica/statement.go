@@ -31,7 +31,7 @@ func parseStatement(sql, database string) *statement {
 		switch {
 		case len(text) > 1 && (text[0] == '`' || text[0] == '"'):
 			s.tokens = append(s.tokens, token{strings.ReplaceAll(text[1:len(text)-1], text[:1]+text[:1], text[:1]), true})
-		case text[0] == '#' || len(text) > 1 && strings.Contains("/*-", text[:1]):
+		case text[0] == '#' || len(text) > 1 && (text[0] == '/' || text[0] == '*' || text[0] == '-'):
 		default:
 			s.tokens = append(s.tokens, token{text: text})
 		}

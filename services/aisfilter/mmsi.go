@@ -45,7 +45,7 @@ func parseNumber(text []byte) (float64, bool) {
 	return x, err == nil
 }
 
-func (m mmsi) AppendText(dst []byte) ([]byte, error) {
+func (m mmsi) AppendText(dst []byte) ([]byte, error) { //nolint:unparam // it is an encoding.TextAppender
 	for place := mmsi(1e8); place > max(m, 1); place /= 10 {
 		dst = append(dst, '0')
 	}
