@@ -19,6 +19,8 @@ type Form interface {
 	ParseKey(text string) (key []byte, err error)
 	// KeyText is the inverse of ParseKey.
 	KeyText(key []byte) (string, error)
+	// ZeroKeyText shows how keys are spelled.
+	ZeroKeyText() string
 	// JSON renders an entry.
 	JSON(key, value []byte) (keyJSON, valueJSON []byte, err error)
 }
@@ -49,6 +51,11 @@ func (f form[K, V]) KeyText(data []byte) (string, error) {
 	}
 	text, err := f.spelling().Append(nil, &key)
 	return string(text), err
+}
+
+func (f form[K, V]) ZeroKeyText() string {
+	text, _ := f.spelling().Append(nil, new(K)) // no example, then
+	return string(text)
 }
 
 func (form[K, V]) JSON(key, value []byte) (keyJSON, valueJSON []byte, err error) {

@@ -167,7 +167,7 @@ func (s scrape) collectCounts(n *graph.Node) {
 	}
 	add(receivedMetric, flow.Received, n.Sender != nil, label)
 	add(filteredMetric, flow.Filtered, false, label)
-	add(skippedMetric, flow.Skipped, false, label)
+	add(skippedMetric, flow.Skipped, n.Reads != nil, label)
 	add(lateMetric, flow.Late, n.UsesTime, label)
 	add(deadMetric, flow.DeadLettered, true, label)
 }

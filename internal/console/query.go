@@ -16,7 +16,7 @@ import (
 type tableView struct {
 	Operator string `json:"operator"`
 	Table    string `json:"table"`
-	Key      string `json:"key"`
+	ZeroKey  string `json:"zero_key"`
 }
 
 func serveTables(w http.ResponseWriter, _ *http.Request, instance *driver.Driver) error {
@@ -26,7 +26,7 @@ func serveTables(w http.ResponseWriter, _ *http.Request, instance *driver.Driver
 	}
 	views := []tableView{}
 	for _, t := range tables {
-		views = append(views, tableView{t.Operator, t.Name, t.Shape()["key"]})
+		views = append(views, tableView{t.Operator, t.Name, t.ZeroKeyText()})
 	}
 	return writeJSON(w, views)
 }

@@ -22,7 +22,7 @@ function drawTask(task, holdup) {
   const inputs = task.inputs ?? [], lag = inputs.reduce((sum, input) => sum + input.lag, 0);
   const progress = `${Math.floor((100 * task.restored) / Math.max(task.restored + task.restore_lag, 1))}%`;
   const state = task.state === "running" ? lag > 0 && `lag ${number(lag)}` : `${task.state} ${task.restore_lag ? progress : ""}`;
-  const chip = html("span", `task ${task.state}${inputs.some((input) => input.partition === holdup) ? " holds" : ""}`, html("b", "", task.partition), state);
+  const chip = html("span", `task ${task.state}${inputs.some((input) => input.partition === holdup) ? " holds" : ""}`, html("b", "", `p${task.partition}`), state);
   chip.title = [
     `Task ${task.stage}/${task.partition} is ${task.state}, with ${bytes(task.memory)} of state in memory`,
     ...inputs.map((input) => `${input.partition} is at offset ${input.offset}, with a lag of ${input.lag}`),
@@ -37,7 +37,7 @@ function drawTasks({ tasks, stages, holdup }) {
     const own = tasks.filter((task) => task.stage === stage);
     const lag = own.flatMap((task) => task.inputs ?? []).reduce((sum, input) => sum + input.lag, 0);
     return html("div", "stage",
-      html("div", "about", html("b", "", name), html("span", "note", own.length ? `stage ${stage} · lag ${number(lag)}` : "on other instances")),
+      html("div", "about", html("b", "", name), html("span", "note", own.length ? `lag ${number(lag)}` : "on other instances")),
       html("div", "chips", own.map((task) => drawTask(task, holdup))));
   });
 }
@@ -56,14 +56,14 @@ const clock = (time) => (isNaN(time) ? "" : time.toISOString().slice(11, 23).rep
 function whyLate({ reason, window, watermark }) {
   const [start, end] = (window.match(/-?\d+/g) ?? []).map((ms) => clock(new Date(+ms)));
   if (!end) return "No window holds its time";
-  if (reason === "unmatched") return `No match in the window ${start}–${end} UTC`;
-  return `Missed the window ${start}–${end}; the watermark was ${clock(new Date(+watermark))} UTC`;
+  if (reason === "unmatched") return `No match in the window ${start}–${end}`;
+  return `Missed the window ${start}–${end} (watermark ${clock(new Date(+watermark))})`;
 }
 
 const drawSamples = (tone, none, causeOf, placeOf) => (samples) => !samples.length ? html("p", "empty", none) : samples.map((sample) =>
   html("div", "sample",
     html("div", `cause ${tone}`, causeOf(sample.headers)),
-    html("div", "note", `${new Date(sample.at).toLocaleTimeString("en-GB")} · ${sample.headers.origin} · ${placeOf(sample)}`),
+    html("div", "note", `${clock(new Date(sample.at)).slice(0, 8)} UTC · ${sample.headers.origin} · ${placeOf(sample)}`),
     html("pre", "", sample.key && html("b", "", sample.key, " "), sample.value)));
 
 function say(question, sentence, level, partition) {

@@ -21,7 +21,7 @@ async function lookUp(path) {
 }
 
 const chosen = () => tables[byId("table").selectedIndex];
-const hint = () => (byId("key").placeholder = chosen().key);
+const hint = () => (byId("key").placeholder = `A key, such as ${chosen().zero_key || "text"}`);
 
 // openState lists the tables, once. Nothing is read from them until the user asks.
 export async function openState() {

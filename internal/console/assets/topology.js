@@ -88,7 +88,7 @@ function drawEdge(edge) {
   return {
     line: svg("path", { class: `edge${edge.shuffle ? " shuffle" : ""}${rate > 0 ? " flowing" : ""}`, d: path, [edge.backward ? "marker-start" : "marker-end"]: "url(#arrow)" },
       svg("title", {}, [...edge.via].map(titleOf).join(", "))),
-    label: rate !== undefined && svg("text", { class: "flow", x: along.x, y: along.y - 6 }, number(rate)),
+    label: rate > 0 && svg("text", { class: "flow", x: along.x, y: along.y - 6 }, number(rate)),
   };
 }
 
