@@ -28,13 +28,15 @@ type producer struct {
 }
 
 func newProducer(config *Config, env *task.Env, id string) (*producer, error) {
-	// Version 4 names topics, and means the same under both transaction protocols.
+	// Version 4 names topics. With this cap kgo speaks the first transaction protocol, which every
+	// supported broker has, and in which an epoch lasts many commits.
 	versions := kversion.Stable()
 	versions.SetMaxKeyVersion(int16(kmsg.TxnOffsetCommit), 4)
 	client, err := config.newClient(
 		kgo.TransactionalID(id), kgo.TransactionTimeout(config.transactionTimeout()), kgo.MaxVersions(versions),
 		kgo.ManualFlushing(), kgo.MaxBufferedRecords(math.MaxInt32), kgo.RecordPartitioner(partitioner{}),
 		kgo.UnknownTopicRetries(-1), kgo.RetryBackoffFn(quickBackoff), kgo.ConcurrentTransactionsBackoff(2*time.Millisecond),
+		kgo.RetryTimeoutFn(retryTimeout),
 		kgo.ProducerBatchMaxBytesFn(func(topic string) int32 {
 			if limit, lower := env.RecordLimits[topic]; lower {
 				return int32(limit + batchFraming)
@@ -43,6 +45,16 @@ func newProducer(config *Config, env *task.Env, id string) (*producer, error) {
 		}),
 	)
 	return &producer{client, id, env.Plan.App, config.transactionTimeout()}, err
+}
+
+// retryTimeout keeps an EndTxn from being sent twice. The first may still be on its way, and would
+// then commit whatever part of the next transaction has been written. Failing instead brings a new
+// epoch, which fences it.
+func retryTimeout(key int16) time.Duration {
+	if key == int16(kmsg.EndTxn) {
+		return time.Nanosecond // zero would mean no limit
+	}
+	return 30 * time.Second
 }
 
 // quickBackoff starts low because the commonest retry, a produce that meets the markers
@@ -115,7 +127,7 @@ func (p *producer) commit(ctx context.Context, commit task.Commit, m *membership
 var errNotAMember = errors.New("this instance is no longer a member of the group")
 
 func (p *producer) commitOffsets(ctx context.Context, offsets []task.Offset, m *membership, drain uint64) error {
-	producerID, epoch, err := p.client.ProducerID(ctx) // both change from commit to commit
+	producerID, epoch, err := p.client.ProducerID(ctx)
 	if err != nil {
 		return err
 	}
