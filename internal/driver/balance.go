@@ -173,7 +173,7 @@ func (b *balancer) addStandbys(name task.Partition, runner, target int) {
 	slices.SortStableFunc(candidates, func(x, y int) int {
 		return cmp.Or(int(b.claims[y][name]-b.claims[x][name]), b.copies[x]-b.copies[y])
 	})
-	for _, m := range candidates[:min(len(candidates), b.offers[target].Standbys)] {
+	for _, m := range candidates[:min(len(candidates), max(b.offers[target].Standbys, 0))] {
 		b.assigned[m].Follow = append(b.assigned[m].Follow, name)
 		b.copies[m]++
 	}
