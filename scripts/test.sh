@@ -20,6 +20,7 @@ done
 MILLRACE_TEST_KAFKA_JARS=${MILLRACE_TEST_KAFKA_JARS:-$(scripts/servers.sh jars)} || missing+="${missing:+, }Kafka's jars (Java and Maven)"
 export MILLRACE_TEST_KAFKA_JARS
 command -v kcat >/dev/null || missing+="${missing:+, }kcat"
+command -v chromium >/dev/null || missing+="${missing:+, }chromium"
 
 status=0
 # -count=1: Go's test cache knows neither the servers nor the binaries that tests build.

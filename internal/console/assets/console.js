@@ -14,7 +14,7 @@ function drawTiles(status) {
     tile("Watermark delay", duration(series("delay").at(-1) ?? 0), "", series("delay")),
     tile("Late", number(status.late_count), rate("late"), smoothed(series("late")), status.late_count ? "amber" : ""),
     tile("Dead letters", number(status.dead_count), rate("dead"), smoothed(series("dead")), status.dead_count ? "red" : ""),
-    tile("State", bytes(status.memory), `${bytes(status.disk)} on disk`, series("memory")),
+    tile("State", bytes(status.memory), `disk ${bytes(status.disk)}`, series("memory")),
   ];
 }
 
