@@ -129,3 +129,18 @@ func BenchmarkJoinGlobal(b *testing.B) {
 		b.Run(fmt.Sprintf("keys=%d/%d", size[0], size[1]), func(b *testing.B) { load.measure(b, size[0], size[1]) })
 	}
 }
+
+func TestGlobalRowStaysDeletedWhenAnOlderOneLoadsLaterFromAnotherPartition(t *testing.T) {
+	names := topology.NewTopic("names", codec.String, codec.String)
+	c := topologytest.New(t, func(b *topology.Builder) {
+		named := processors.LeftJoinGlobal(topology.Read(b, leftEvents), topology.ReadGlobalTable(b, names), event.key)
+		processors.Map(named, func(_ string, j processors.Joined[event, string]) string { return j.Left.ID + "+" + j.Right }).To(pairLines)
+	}, topologytest.Options{InputPartitions: map[string]int{"names": 2}})
+	topologytest.SendTo(c, names, 1, "k", "old")
+	c.Advance(time.Second)
+	c.SendBytes("names", 0, []byte("k"), nil)
+	c.Restart()
+	sendAt(c, leftEvents, 0, 1)
+	c.Run()
+	expectSameElements(t, "results", topologytest.Values(c, pairLines), []string{"1+"})
+}

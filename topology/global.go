@@ -28,6 +28,8 @@ type globalRow[V any] struct {
 	// Where the value came from, in a table that is read from a topic.
 	Partition int32
 	Timestamp int64
+	// Deleted keeps a tombstone from the load, in which partitions are read in no order of time.
+	Deleted bool
 }
 
 // A TableEditor changes one instance's copy of a global table.
@@ -108,8 +110,10 @@ func ReadGlobalTable[K comparable, V any](b *Builder, topic Topic[K, V]) GlobalT
 			}
 			switch err := topic.value.Decode(r.Value, &value); {
 			case r.Value == nil || errors.Is(err, codec.ErrNull):
-				e.rows.Delete(key)
-				return nil
+				if row.Deleted = true; e.global.Current {
+					e.rows.Delete(key)
+					return nil
+				}
 			case isCodecFault(err):
 				return err
 			case err != nil:
@@ -219,6 +223,6 @@ func (in GlobalInput[K, V]) Open(ctx *Context) func(K) (value V, found bool) {
 		if row.Unreadable != "" {
 			ctx.Fail(fmt.Errorf("key %v of global table %s: %s", key, in.name, row.Unreadable))
 		}
-		return row.Value, found
+		return row.Value, found && !row.Deleted
 	}
 }

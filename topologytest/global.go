@@ -69,15 +69,16 @@ func (g *globalCopy) load(c *Cluster, limit int) error {
 	if g.declared.Topic == nil {
 		return g.takeChanges()
 	}
-	g.Current = true
+	loaded := true
 	for partition, log := range c.logs[g.declared.Topic.Name] {
 		from := g.read[partition]
 		g.read[partition] += min(limit, len(log)-from)
 		if err := g.Fold(log[from:g.read[partition]]); err != nil {
 			return err
 		}
-		g.Current = g.Current && g.read[partition] >= g.endsAtStart[partition]
+		loaded = loaded && g.read[partition] >= g.endsAtStart[partition]
 	}
+	g.Current = loaded
 	return nil
 }
 

@@ -25,6 +25,8 @@ type commandLine struct {
 	LogLevel zapcore.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error."`
 
 	Capture captureCommand `cmd:"" help:"Write MySQL tables to Kafka as change events, exactly once."`
+	Dev     devCommand     `cmd:"" help:"Run a Kafka broker in memory, on loopback, for development."`
+	DLQ     dlqCommand     `cmd:"" name:"dlq" help:"List a service's dead letters, and replay them after a fix."`
 }
 
 // env is what a subcommand's Run method is given.

@@ -1,5 +1,5 @@
-// Package embedded is a Kafka broker inside the process, for the local and demo commands and
-// for tests. It keeps everything in memory, and listens on no port.
+// Package embedded is a Kafka broker inside the process, for the local, demo and dev commands
+// and for tests. It keeps everything in memory.
 package embedded
 
 import (
@@ -26,17 +26,30 @@ type Broker struct {
 	failure  atomic.Pointer[error]
 }
 
-// Start starts a broker.
+func newCluster(options ...kfake.Opt) (*kfake.Cluster, error) {
+	cluster, err := kfake.NewCluster(append(options,
+		kfake.NumBrokers(1), kfake.GroupMinSessionTimeout(time.Second),
+		// kfake's compaction ignores open transactions, and can destroy a committed value.
+		kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": strconv.Itoa(1 << 42)}),
+	)...)
+	if err != nil {
+		return nil, fmt.Errorf("start the embedded broker: %w", err)
+	}
+	return cluster, nil
+}
+
+// Serve starts a broker for other processes, on a port of 127.0.0.1. It creates a topic with
+// partitions when a producer first asks for it.
+func Serve(port, partitions int) (*kfake.Cluster, error) {
+	return newCluster(kfake.Ports(port), kfake.AllowAutoTopicCreation(), kfake.DefaultNumPartitions(partitions))
+}
+
+// Start starts a broker that listens on no port.
 func Start() (*Broker, error) {
 	b := &Broker{network: new(kfake.VirtualNetwork)}
 	var err error
-	b.Cluster, err = kfake.NewCluster(
-		kfake.NumBrokers(1), kfake.Ports(9092), kfake.ListenFn(b.network.Listen), kfake.GroupMinSessionTimeout(time.Second),
-		// kfake's compaction ignores open transactions, and can destroy a committed value.
-		kfake.BrokerConfigs(map[string]string{"log.cleaner.backoff.ms": strconv.Itoa(1 << 42)}),
-	)
-	if err != nil {
-		return nil, fmt.Errorf("start the embedded broker: %w", err)
+	if b.Cluster, err = newCluster(kfake.Ports(9092), kfake.ListenFn(b.network.Listen)); err != nil {
+		return nil, err
 	}
 	b.producer, err = b.Client(
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(time.Millisecond),
