@@ -116,9 +116,11 @@ func (l *Log) Restore(key, value []byte) error {
 	switch {
 	case s == nil:
 		return nil
+	case len(key) > MaxKeyBytes:
+		return errCorruptRecord
 	case value == nil:
 		s.write(flagDeleted, key, nil)
-	case len(value) == 0 || len(key) > MaxKeyBytes || len(key)+len(value)-1 > MaxEntryBytes:
+	case len(value) == 0 || len(key)+len(value)-1 > MaxEntryBytes:
 		return errCorruptRecord
 	case value[0] != formatVersion:
 		return fmt.Errorf("change record has format %d, and this build reads format %d; run a newer build", value[0], formatVersion)

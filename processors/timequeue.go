@@ -157,8 +157,18 @@ func (q *timeQueue[K, V]) open(bucket int64) {
 	q.isOpen, q.start, q.scan = true, bucket<<queueBucketBits, 0
 	q.floor = q.start
 	for row := range q.rows.Rows(bucket) {
-		q.deal(row)
+		if tagged(q.ctx, row) {
+			q.deal(row)
+		}
 	}
+}
+
+// tagged stops the service if a stored row lacks the byte that leads it.
+func tagged(ctx *topology.Context, row []byte) bool {
+	if len(row) == 0 {
+		ctx.Fail(changelog.ErrUnreadable)
+	}
+	return len(row) > 0
 }
 
 func (q *timeQueue[K, V]) drop() {

@@ -244,7 +244,7 @@ func (b *windowBuffer[K, L, R]) emitLate(at *closingCursor) bool {
 			return true
 		case n < at.Unit:
 			continue
-		case b.ctx.Yield():
+		case b.ctx.Yield() || !tagged(b.ctx, row):
 			return false
 		case row[0] == b.left.tag:
 			b.left.emitLate(row, b.group.window)
@@ -269,6 +269,9 @@ func (b *windowBuffer[K, L, R]) load(top, pass int) bool {
 		return n
 	}
 	for row := range b.rows.pass(b.group.window.End, top, pass) {
+		if !tagged(b.ctx, row) {
+			return false
+		}
 		if isLeft := row[0] == b.left.tag; isLeft && !b.left.read(row, number) || !isLeft && !b.right.read(row, number) {
 			return false
 		}

@@ -297,6 +297,9 @@ func (in *Input) Save(dst []byte) []byte {
 func (in *Input) Load(data []byte) error {
 	fields := flow.Reader{Data: data}
 	in.Offset, in.rowsDone = fields.Varint(), fields.Uvarint()
+	if in.Offset < Unknown || fields.More() && !in.IsShuffle() {
+		return flow.ErrCorrupt
+	}
 	in.hear(&fields)
 	return fields.Err
 }

@@ -60,7 +60,9 @@ func (r *rig) run() error {
 			return err
 		}
 		for _, in := range t.Inputs {
-			in.Offset = max(in.Offset, 0)
+			if in.Offset == task.Unknown {
+				in.Offset = 0
+			}
 			if pushed[in] = in.Offset; r.env.Drain != 0 && !in.IsShuffle() {
 				in.StopAt = int64(len(r.logs[in.Topic]))
 			}
