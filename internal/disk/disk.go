@@ -11,6 +11,7 @@ package disk
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -238,7 +239,7 @@ func (db *DB) writeTable(p *pebble.DB, path string, parts []Part) (err error) {
 		return err
 	}
 	table := sstable.NewWriter(objstorageprovider.NewFileWritable(file), db.options.MakeWriterOptions(0, p.TableFormat()))
-	defer func() { err = errors.Join(err, table.Close()) }()
+	defer func() { err = cmp.Or(err, table.Close()) }()
 
 	parts = slices.Clone(parts)
 	slices.SortFunc(parts, func(a, b Part) int { return bytes.Compare(dataPrefix(a.Mark), dataPrefix(b.Mark)) })
