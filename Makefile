@@ -1,13 +1,25 @@
 GOLANGCI_LINT_VERSION := v2.16.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: help demo test test-mysql test-image chaos fuzz lint bench up down
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
+
+.PHONY: help demo dist test test-mysql test-image chaos fuzz lint bench up down
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Watch orderjoin on the embedded broker; needs only Go
 	go run ./services/orderjoin demo
+
+dist: ## Build static binaries and their checksums in dist/ (PLATFORMS="linux/amd64 linux/arm64")
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath \
+			-ldflags "-s -w -X github.com/millrace-go/millrace/internal/cli.version=$(VERSION)" \
+			-o dist/$${platform%/*}-$${platform#*/}/ ./services/... ./cmd/millrace || exit 1; \
+	done
+	cd dist && shasum -a 256 */* >SHA256SUMS
 
 test: ## Run every test, on real servers where they can start (TEST_FLAGS=-race)
 	@scripts/test.sh $(TEST_FLAGS)

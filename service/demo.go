@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/internal/cli"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -135,7 +136,7 @@ func (d *Demo) printViews(due func(*view) bool) error {
 
 func (d *Demo) print(v *view) (err error) {
 	if v.unprinted != "" {
-		_, err = fmt.Fprintln(d.box.env.stdout, printable(v.unprinted))
+		_, err = fmt.Fprintln(d.box.env.stdout, cli.Printable(v.unprinted))
 		v.unprinted, v.printedAt = "", time.Now()
 	}
 	return err

@@ -2,18 +2,13 @@ package service
 
 import (
 	"fmt"
-	"io"
-	"os"
-	"strconv"
-	"strings"
 	"time"
 	_ "time/tzdata" // a container may have no zone files
-	"unicode"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/term"
 
+	"github.com/millrace-go/millrace/internal/cli"
 	"github.com/millrace-go/millrace/internal/driver"
 )
 
@@ -48,7 +43,6 @@ func (e *Env) config() driver.Config {
 	return config
 }
 
-// logger writes lines for a person on a terminal, and JSON anywhere else.
 func (f *commonFlags) logger(env *Env) *zap.Logger {
 	level := zapcore.WarnLevel
 	if f.LogLevel != nil {
@@ -56,31 +50,7 @@ func (f *commonFlags) logger(env *Env) *zap.Logger {
 	} else if env.Command == Run {
 		level = zapcore.InfoLevel
 	}
-	config := zap.NewProductionEncoderConfig()
-	config.EncodeTime, config.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
-	encoder := zapcore.NewJSONEncoder(config)
-	if isTerminal(env.stderr) {
-		encoder = zapcore.NewConsoleEncoder(config)
-	}
-	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(env.stderr)), level))
-}
-
-func isTerminal(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-// printable escapes control characters, so that a record's contents cannot drive a terminal.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsControl(r) {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
+	return cli.Logger(env.stderr, level)
 }
 
 // WindowFlags are the flags of a windowed service. Embed them with `embed:""`.

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.uber.org/zap"
 
+	"github.com/millrace-go/millrace/internal/cli"
 	"github.com/millrace-go/millrace/internal/driver"
 	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/internal/graph"
@@ -80,7 +81,7 @@ func (c *runCommand) run(built *topology.Topology, env *Env) error {
 		tuneCollector(config.Memory)
 	}
 	stopShowing := func() {}
-	if c.Drain && isTerminal(env.stderr) {
+	if c.Drain && cli.IsTerminal(env.stderr) {
 		stopShowing = showProgress(env.stderr, instance)
 	}
 	err = instance.Run(env.Context)

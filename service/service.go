@@ -6,19 +6,14 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"strings"
-	"syscall"
 
 	"github.com/alecthomas/kong"
 	"go.uber.org/zap"
 
+	"github.com/millrace-go/millrace/internal/cli"
 	"github.com/millrace-go/millrace/internal/driver"
-	"github.com/millrace-go/millrace/internal/flagfile"
-	"github.com/millrace-go/millrace/internal/kafkaflags"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -46,14 +41,13 @@ type Service[Flags any] struct {
 // Main runs the command line, and exits. SIGTERM and SIGINT stop the service cleanly; a second
 // one kills it.
 func (s Service[Flags]) Main() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	context.AfterFunc(ctx, stop)
-	os.Exit(s.Run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(s.Run(cli.Signals(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
 type commandLine[Flags any] struct {
-	Flags  Flags       `embed:""`
-	Common commonFlags `embed:""`
+	Flags           Flags       `embed:""`
+	Common          commonFlags `embed:""`
+	cli.VersionFlag `embed:""`
 
 	Run      runCommand      `cmd:"" help:"Run on Kafka until stopped."`
 	Local    localCommand    `cmd:"" help:"Run on files, with an embedded broker, and print the results."`
@@ -63,55 +57,30 @@ type commandLine[Flags any] struct {
 	Reset    resetCommand    `cmd:"" help:"Show what forgetting all state and positions would do; with --yes, do it."`
 }
 
-const (
-	exitFailed = 1
-	exitUsage  = 2
-)
-
 // Run is Main for tests: it returns the exit code.
 func (s Service[Flags]) Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	report := func(code int, err error) int {
-		for line := range strings.Lines(err.Error()) {
-			_, _ = fmt.Fprintf(stderr, "%s: %s\n", s.Name, printable(strings.TrimSpace(line)))
+	var line commandLine[Flags]
+	return cli.Run(ctx, cli.Program{Name: s.Name, About: s.About, Stdout: stdout, Stderr: stderr}, args, &line, func(parsed *kong.Context) error {
+		env := &Env{
+			Context: ctx, Command: Command(parsed.Selected().Name), common: &line.Common,
+			stdin: stdin, stdout: stdout, stderr: stderr, ownsProcess: stdin == os.Stdin,
 		}
-		return code
-	}
-	var cli commandLine[Flags]
-	helped := false
-	parser, err := kong.New(&cli,
-		kong.Name(s.Name), kong.Description(s.About), kong.DefaultEnvars("MILLRACE"), flagfile.Option(),
-		kong.Writers(stdout, stderr), kong.Exit(func(int) { helped = true }),
-	)
-	if err != nil {
-		return report(exitFailed, err)
-	}
-	parsed, err := parser.Parse(args)
-	if helped {
-		return 0
-	}
-	if err != nil {
-		return report(exitUsage, fmt.Errorf("%w (see %s --help)", err, s.Name))
-	}
-
-	env := &Env{Context: ctx, Command: Command(parsed.Selected().Name), stdin: stdin, stdout: stdout, stderr: stderr, ownsProcess: stdin == os.Stdin, common: &cli.Common}
-	env.Log = cli.Common.logger(env)
-	defer env.close()
-	if err := s.execute(&cli, env); err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
-		return report(exitFailed, kafkaflags.ExplainDenial(err))
-	}
-	return 0
+		env.Log = line.Common.logger(env)
+		defer env.close()
+		return s.execute(&line, env)
+	})
 }
 
-func (s Service[Flags]) execute(cli *commandLine[Flags], env *Env) error {
+func (s Service[Flags]) execute(line *commandLine[Flags], env *Env) error {
 	if env.Command == health {
-		return cli.Health.run(cli.Common.Namespace+s.Name, env)
+		return line.Health.run(line.Common.Namespace+s.Name, env)
 	}
-	env.Finite = env.Command == Local && !cli.Local.readsStdin()
+	env.Finite = env.Command == Local && !line.Local.readsStdin()
 	if env.Command == Run {
-		env.StateDir = driver.StateDir(cli.Run.Instance.StateDir, cli.Common.Namespace+s.Name)
+		env.StateDir = driver.StateDir(line.Run.Instance.StateDir, line.Common.Namespace+s.Name)
 	}
 	var buildErr error
-	built, err := topology.Build(s.Name, func(b *topology.Builder) { buildErr = s.Build(b, &cli.Flags, env) })
+	built, err := topology.Build(s.Name, func(b *topology.Builder) { buildErr = s.Build(b, &line.Flags, env) })
 	if buildErr != nil {
 		return buildErr
 	}
@@ -120,18 +89,18 @@ func (s Service[Flags]) execute(cli *commandLine[Flags], env *Env) error {
 	}
 	switch env.Command {
 	case Run:
-		return cli.Run.run(built, env)
+		return line.Run.run(built, env)
 	case Local:
-		return cli.Local.run(built, env)
+		return line.Local.run(built, env)
 	case Reset:
-		return cli.Reset.run(built, env)
+		return line.Reset.run(built, env)
 	case Describe:
-		return cli.Describe.run(built, env)
+		return line.Describe.run(built, env)
 	}
 	if s.Demo == nil {
 		return errors.New("this service has no demo; try it on files with the local command")
 	}
-	return cli.Demo.run(built, env, func(d *Demo) { s.Demo(d, &cli.Flags) })
+	return line.Demo.run(built, env, func(d *Demo) { s.Demo(d, &line.Flags) })
 }
 
 // A Command is what the user asked for.

@@ -240,8 +240,8 @@ func (l *loop) saveAll() error {
 	if err := l.awaitSave(); err != nil {
 		return err
 	}
-	if l.measure(); l.unsavedBytes < spareUnsavedBytes/4 {
-		return nil // quicker to restore than to write
+	if l.measure(); l.unsavedBytes == 0 || l.config.Drain && l.unsavedBytes < spareUnsavedBytes/4 {
+		return nil // a small drain should not have to create a database
 	}
 	l.savedAt = time.Time{}
 	if err := l.commitNow(); err != nil {
