@@ -14,9 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-go/millrace/internal/driver"
 	"github.com/millrace-go/millrace/internal/graph"
-	"github.com/millrace-go/millrace/internal/kafkaflags"
 	"github.com/millrace-go/millrace/internal/shoptest"
 	"github.com/millrace-go/millrace/internal/testcert"
 	"github.com/millrace-go/millrace/internal/testenv"
@@ -200,14 +198,10 @@ func testACLs(t *testing.T, b *secureBroker) {
 	stop(t, p)
 
 	c.grant("replayer", "dlq")
-	login := kafkaflags.Flags{Brokers: []string{b.login}, TLSCAFile: b.authority.CertFile, SASL: "scram-sha-512", SASLUser: "replayer", SASLPassword: password}
-	options, err := login.Options()
-	must(t, err)
-	letters, err := driver.OpenLetterBox(t.Context(), "wordcount", driver.Config{Brokers: login.Brokers, KafkaOptions: options, Namespace: c.namespace})
-	must(t, err)
-	defer letters.Close()
-	_, err = letters.Replay(t.Context(), func(*driver.DeadLetter) bool { return true })
-	must(t, err)
+	millrace := testenv.Build(t, "../cmd/millrace")
+	for _, action := range []string{"list", "replay"} {
+		output(t, withPasswordFile(t, exec.Command(millrace, append([]string{"dlq", action, "wordcount"}, as("replayer", "--namespace", c.namespace)...)...)))
+	}
 	awaitValue(t, []string{b.open}, graph.ReplayTopic(c.namespace+"wordcount", words), "no time")
 
 	c.grant("resetter", "reset")

@@ -14,39 +14,39 @@ import (
 
 // Explain words a failure to connect to brokers as one line, with its likeliest remedy.
 func Explain(brokers []string, err error) error {
-	cause, remedy := diagnose(err)
+	remedy, cause := diagnose(err)
 	return fmt.Errorf("cannot reach Kafka at %s (%w); %s", strings.Join(brokers, ","), cause, remedy)
 }
 
-func diagnose(err error) (cause error, remedy string) {
+func diagnose(err error) (remedy string, cause error) {
 	alert, _ := errors.AsType[*net.OpError](err)
 	// franz-go tells its guesses apart only in words.
 	says := func(text string) bool { return strings.Contains(err.Error(), text) }
 	switch {
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
-		return err, "correct --sasl-user and its password, or the token"
+		return "correct --sasl-user and its password, or the token", err
 	case errors.Is(err, kerr.UnsupportedSaslMechanism):
-		return err, "give --sasl a mechanism that the brokers enable"
+		return "give --sasl a mechanism that the brokers enable", err
 	case errors.Is(err, kerr.IllegalSaslState):
-		return errors.New("the port does not take SASL"), "leave --sasl out, or give --brokers the SASL port"
+		return "leave --sasl out, or give --brokers the SASL port", errors.New("the port does not take SASL")
 	case is[x509.HostnameError](err):
-		return err, "give --brokers a name that the certificate has, or pass that name as --tls-server-name"
+		return "give --brokers a name that the certificate has, or pass that name as --tls-server-name", err
 	case is[x509.UnknownAuthorityError](err):
-		return err, "pass the authority that signed the brokers' certificates as --tls-ca-file"
+		return "pass the authority that signed the brokers' certificates as --tls-ca-file", err
 	case is[*tls.CertificateVerificationError](err):
-		return err, "renew the brokers' certificates, or correct this host's clock"
+		return "renew the brokers' certificates, or correct this host's clock", err
 	case alert != nil && alert.Op == "remote error":
-		return err, "pass a certificate that the brokers trust as --tls-cert-file and --tls-key-file"
+		return "pass a certificate that the brokers trust as --tls-cert-file and --tls-key-file", err
 	case says("tls alert record"):
-		return errors.New("the port speaks TLS"), "add --tls"
+		return "add --tls", errors.New("the port speaks TLS")
 	case is[handshakeError](err):
-		return errors.New("the TLS handshake was not answered"), "if the port is a plain one, leave the --tls flags out or give --brokers the TLS port"
+		return "if the port is a plain one, leave the --tls flags out or give --brokers the TLS port", errors.New("the TLS handshake was not answered")
 	case is[*kgo.ErrFirstReadEOF](err) && says("SASL"):
-		return errors.New("the broker hung up on the first request"), "if it wants a login, add --sasl"
+		return "if it wants a login, add --sasl", errors.New("the broker hung up on the first request")
 	case is[*kgo.ErrFirstReadEOF](err):
-		return errors.New("the broker hung up at once"), "if it wants TLS or a client certificate, add --tls or --tls-cert-file"
+		return "if it wants TLS or a client certificate, add --tls or --tls-cert-file", errors.New("the broker hung up at once")
 	}
-	return err, "start it, or correct --brokers"
+	return "start it, or correct --brokers", err
 }
 
 func is[E error](err error) bool {
