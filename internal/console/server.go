@@ -140,7 +140,6 @@ func (s *Server) Start() (stop func()) {
 			s.log.Error("HTTP has stopped", zap.Error(err))
 		}
 	})
-	s.log.Info("serving HTTP", zap.Stringer("listening", s.listener.Addr()), zap.String("url", s.URL()))
 	if !s.loopback && s.token == "" {
 		s.log.Warn(noToken)
 	}

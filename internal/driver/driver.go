@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/millrace-go/millrace/internal/graph"
 	"github.com/millrace-go/millrace/internal/task"
 )
@@ -59,6 +61,9 @@ func (d *Driver) Run(ctx context.Context) error {
 		return unlessStopped(ctx, err)
 	}
 	defer cluster.client.Close()
+	if d.url != "" { // only now, so that a start that fails says one thing
+		d.config.Logger.Info("serving HTTP", zap.String("url", d.url))
+	}
 	for {
 		layout, err := cluster.layOut(ctx, d.plan, &d.config, &d.monitor)
 		var drain *drainPlan
