@@ -4,7 +4,7 @@ GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 
-.PHONY: help demo dist test test-mysql test-image chaos fuzz lint bench up down
+.PHONY: help demo dist test test-mysql test-image chaos fuzz lint bench bench-scale up down
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -42,6 +42,9 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code
 
 bench: up ## Measure Millrace beside Kafka Streams and Flink; needs Java 17 and Maven (BENCH_FLAGS=-help)
 	cd bench && go run . $(BENCH_FLAGS)
+
+bench-scale: up ## Measure large state, restarts, hand-overs and idling against their targets (BENCH_FLAGS=-help)
+	cd bench && go run ./cmd/scale $(BENCH_FLAGS)
 
 up: ## Start Kafka, MySQL and Redis on loopback (SERVERS=kafka KAFKA_VERSION=3.9.1 KAFKA_PORT=19092)
 	@scripts/servers.sh up $(SERVERS)
