@@ -99,7 +99,8 @@ func (s *Server) gather(ctx context.Context, q driver.Query, owners []driver.Own
 	group, ctx := errgroup.WithContext(ctx)
 	for owner, partitions := range shares {
 		group.Go(func() (err error) {
-			share, page := q, driver.Page{}
+			var page driver.Page
+			share := q
 			if share.Partitions = partitions; owner.Local {
 				page, err = instance.Query(ctx, share)
 			} else {

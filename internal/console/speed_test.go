@@ -72,7 +72,10 @@ func watch(instance *driver.Driver) (stop func()) {
 		defer close(done)
 		for ticks := time.Tick(500 * time.Millisecond); ctx.Err() == nil; {
 			for _, path := range []string{"/metrics", "/api/status"} {
-				response := must(http.Get(server.URL() + path))
+				response, err := http.Get(server.URL() + path)
+				if err != nil {
+					panic(err)
+				}
 				must(io.Copy(io.Discard, response.Body))
 				response.Body.Close()
 			}

@@ -108,7 +108,7 @@ func (s *Server) serveStatus(w http.ResponseWriter, _ *http.Request, instance *d
 	for _, t := range status.Tasks {
 		task := taskView{Stage: t.ID.Stage, Partition: t.ID.Partition, State: t.State, Restored: t.Restored, RestoreLag: t.RestoreLag, Memory: t.MemoryBytes}
 		for _, in := range t.Inputs {
-			task.Inputs = append(task.Inputs, inputView{in.Partition.String(), in.Offset, in.Lag})
+			task.Inputs = append(task.Inputs, inputView{in.String(), in.Offset, in.Lag})
 		}
 		view.Tasks = append(view.Tasks, task)
 	}

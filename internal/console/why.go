@@ -136,7 +136,7 @@ func (q inquiry) holdup(h task.Holdup) verdict {
 func (q inquiry) input(partition string) (task.InputStatus, bool) {
 	for _, t := range q.Tasks {
 		for _, in := range t.Inputs {
-			if in.Partition.String() == partition {
+			if in.String() == partition {
 				return in, true
 			}
 		}

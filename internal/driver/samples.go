@@ -74,7 +74,7 @@ func (l *loop) confirm(commit task.Commit) {
 	seen := l.unconfirmed
 	l.unconfirmed = unconfirmed{}
 	recent := func(newer, older []Sample) []Sample {
-		all := append(newer, older...) // never into older, which readers share
+		all := slices.Concat(newer, older) // a copy, since readers share older
 		return all[:min(len(all), maxSamples)]
 	}
 	l.monitor.update(func(s *Status) {
