@@ -3,11 +3,11 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -70,11 +70,11 @@ func startCluster(t *testing.T, jars string) []*broker {
 
 func (b *broker) start(t *testing.T) { b.process = startProcess(t, b.log, b.command...) }
 
-// freeAddresses stays below the ports that the system hands out, one of which could be taken while
-// its broker restarts.
+// freeAddresses stays below the ports that the system hands out, and apart from another run's, so
+// that none is taken while its broker restarts.
 func freeAddresses(t *testing.T, count int) (addresses []string) {
-	for port := 21092; len(addresses) < count; port++ {
-		if port == 22000 {
+	for port := 22000 + 10*rand.IntN(900); len(addresses) < count; port++ {
+		if port == 32000 {
 			t.Fatal("no free ports for the brokers")
 		}
 		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
@@ -89,6 +89,9 @@ func freeAddresses(t *testing.T, count int) (addresses []string) {
 func (r *run) awaitWholeCluster() bool {
 	return r.await("the cluster to be whole", func(ctx context.Context) error {
 		for _, b := range r.brokers {
+			if !b.running() {
+				r.abort("a broker has stopped by itself; see %s", b.log)
+			}
 			client, err := kgo.NewClient(kgo.SeedBrokers(b.address))
 			if err != nil {
 				return err
@@ -97,14 +100,14 @@ func (r *run) awaitWholeCluster() bool {
 			if client.Close(); err != nil {
 				return err
 			}
-			var behind []string
+			behind := 0
 			metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
 				if len(p.ISR) < len(p.Replicas) {
-					behind = append(behind, p.Topic)
+					behind++
 				}
 			})
-			if len(behind) > 0 || len(metadata.Brokers) < len(r.brokers) {
-				return fmt.Errorf("%d brokers are up, and replicas are behind in: %s", len(metadata.Brokers), strings.Join(behind, " "))
+			if behind > 0 || len(metadata.Brokers) < len(r.brokers) {
+				return fmt.Errorf("%d brokers are up, and %d partitions have a replica behind", len(metadata.Brokers), behind)
 			}
 		}
 		return nil

@@ -167,7 +167,10 @@ func (a *attack) scaleUp() (hit bool) {
 	join := a.kafka.set(groupTalk, at(kmsg.JoinGroup, false))
 	defer join.lift()
 	a.start()
-	joining := join.springs() || join.springs()
+	joining := false
+	for tries := 0; tries < 5 && !joining; tries++ { // a start can be slow
+		joining = join.springs()
+	}
 	for _, other := range slices.Repeat(a.service.instances, 2) {
 		if joining && !hit && other != a.instance {
 			s := other.kafka.set(commitTalk, a.anyStep())

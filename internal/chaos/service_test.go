@@ -228,11 +228,12 @@ func expect[K comparable](s *service, what string, got, want map[K]int64) {
 	var lost, extra int
 	var example string
 	compare := func(key K) {
-		if got[key] < want[key] {
+		switch {
+		case got[key] < want[key]:
 			lost++
-		} else if got[key] > want[key] {
+		case got[key] > want[key]:
 			extra++
-		} else {
+		default:
 			return
 		}
 		example = fmt.Sprintf("%.300s has %d; want %d", fmt.Sprintf("%+v", key), got[key], want[key])

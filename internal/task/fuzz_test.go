@@ -22,7 +22,7 @@ func everyFormat(b *topology.Builder) {
 	topic := func(name string) topology.Topic[string, int64] {
 		return topology.NewTopic(name, codec.String, codec.Int64)
 	}
-	timed := topology.Read(b, topic("in")).EventTime(func(ms int64) time.Time { return time.UnixMilli(ms) }, time.Second)
+	timed := topology.Read(b, topic("in")).EventTime(time.UnixMilli, time.Second)
 	keyed, windows := timed.Repartition("keyed"), processors.Tumbling(5*time.Second)
 	late, sum := topic("late"), func(a, b int64) int64 { return a + b }
 	finish := func(results topology.Stream[string, processors.Windowed[int64]], tooLate stream) {
