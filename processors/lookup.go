@@ -3,7 +3,6 @@ package processors
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/millrace-go/millrace/changelog"
@@ -17,8 +16,6 @@ const (
 	maxWaitingLookups = 20_000
 	// A miss is tried about this many times within its patience.
 	missAttempts = 8
-	// The pause after a failed call, in milliseconds, doubles between these.
-	minLookupPause, maxLookupPause = 50, 2000
 )
 
 // Lookup pairs each record with the row that find has for its key. Calls are batched,
@@ -26,7 +23,8 @@ const (
 //
 // A key that is not found is tried again for as long as patience, counted from its first
 // miss; then its record is emitted unmatched. Only records of that key wait, and they keep
-// their order. A call that fails is repeated for ever: an outage is never a miss.
+// their order. A call that fails is repeated for ever, unless its error is wrapped by
+// topology.Stop: an outage is never a miss.
 //
 // Waiting records are state, and hold the watermark back. It does not repartition.
 func Lookup[K comparable, V, R any](stream topology.Stream[K, V], name string, find topology.Lookup[K, R], patience time.Duration) topology.Stream[K, Joined[V, R]] {
@@ -37,7 +35,8 @@ func Lookup[K comparable, V, R any](stream topology.Stream[K, V], name string, f
 	in, out := topology.AddInput(o, stream), topology.AddOutput[K, Joined[V, R]](o, "results")
 	o.OnOpen(func(ctx *topology.Context) {
 		l := &lookupTask[K, V, R]{
-			ctx: ctx, find: find, patience: patience.Milliseconds(), out: out.Open(ctx),
+			caller: caller{ctx: ctx, trouble: "the lookup failed, and its records wait until it works"},
+			find:   find, patience: patience.Milliseconds(), out: out.Open(ctx),
 			stored:    changelog.NewTable[uint64, topology.Record[K, V]](ctx.State(), "waiting"),
 			spanTable: changelog.NewTable[struct{}, lookupSpan](ctx.State(), "span"),
 			deadlines: changelog.NewTable[uint64, int64](ctx.State(), "deadlines"),
@@ -65,7 +64,7 @@ type waitingRecord[K, V any] struct {
 	done     bool
 }
 
-// A waitingKey is in exactly one place: fresh, missed, or the call in flight.
+// A waitingKey is in exactly one place: fresh, missed or unanswered.
 type waitingKey[K, V any] struct {
 	key     K
 	records []*waitingRecord[K, V]
@@ -76,7 +75,7 @@ type waitingKey[K, V any] struct {
 }
 
 type lookupTask[K comparable, V, R any] struct {
-	ctx      *topology.Context
+	caller
 	find     topology.Lookup[K, R]
 	patience int64
 	out      *topology.Emitter[K, Joined[V, R]]
@@ -93,10 +92,9 @@ type lookupTask[K comparable, V, R any] struct {
 	waiting       int
 	byKey         map[K]*waitingKey[K, V]
 	fresh, missed []*waitingKey[K, V]
-	watermark     int64
-
-	inFlight       bool
-	pause, pauseTo int64
+	// unanswered are the keys of the call in flight, or of the last one if that failed.
+	unanswered []*waitingKey[K, V]
+	watermark  int64
 }
 
 func (l *lookupTask[K, V, R]) load() {
@@ -119,7 +117,7 @@ func (l *lookupTask[K, V, R]) advance(p topology.Progress) topology.Standing {
 	l.index()
 	l.watermark = p.Watermark
 	l.setFull()
-	if !l.inFlight && l.ctx.Now() >= l.pauseTo {
+	if l.ready() {
 		l.call()
 	}
 
@@ -156,6 +154,9 @@ func (l *lookupTask[K, V, R]) index() {
 // call asks for a batch: retries that are due, in at most half of it unless there is
 // room, and new keys. So neither kind starves the other.
 func (l *lookupTask[K, V, R]) call() {
+	if l.unanswered != nil {
+		l.fresh, l.unanswered = append(l.unanswered, l.fresh...), nil
+	}
 	var batch []*waitingKey[K, V]
 	retries := max(lookupBatchSize/2, lookupBatchSize-len(l.fresh))
 	for len(batch) < retries && len(l.missed) > 0 && l.missed[0].retryAt <= l.ctx.Now() {
@@ -170,28 +171,24 @@ func (l *lookupTask[K, V, R]) call() {
 	for i, w := range batch {
 		keys[i], w.asked = w.key, len(w.records)
 	}
-	l.inFlight = true
+	l.unanswered = batch
 	askedAt := l.ctx.Now()
-	l.ctx.Go(func(ctx context.Context) func() {
+	var rows map[K]R
+	var failed map[K]error
+	l.start(func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
-		rows, err := l.find(ctx, keys)
-		return func() { l.reply(batch, askedAt, rows, err) }
-	})
+		rows, err = l.find(ctx, keys)
+		if partial, ok := errors.AsType[topology.KeyErrors[K]](err); ok {
+			failed, err = partial.KeyErrors(), nil
+		}
+		return err
+	}, func() { l.reply(askedAt, rows, failed) })
 }
 
-func (l *lookupTask[K, V, R]) reply(batch []*waitingKey[K, V], askedAt int64, rows map[K]R, err error) {
-	l.inFlight = false
-	var failed map[K]error
-	if partial, ok := errors.AsType[topology.KeyErrors[K]](err); ok {
-		failed = partial.KeyErrors()
-	} else if err != nil {
-		l.ctx.Warn(fmt.Errorf("the lookup failed, and its records wait until it works: %w", err))
-		l.pause = min(max(2*l.pause, minLookupPause), maxLookupPause)
-		l.pauseTo, l.fresh = l.ctx.Now()+l.pause, append(batch, l.fresh...)
-		return
-	}
-	l.pause = 0
+func (l *lookupTask[K, V, R]) reply(askedAt int64, rows map[K]R, failed map[K]error) {
+	batch := l.unanswered
+	l.unanswered = nil
 	for _, w := range batch {
 		row, found := rows[w.key]
 		answered := w.asked

@@ -179,3 +179,15 @@ func TestLookupStopsReadingWhileTooManyRecordsWait(t *testing.T) {
 	c.Advance(3 * time.Second)
 	expectDeepEqual(t, "results", len(topologytest.Values(c, textOut)), 25_000)
 }
+
+func TestLookupErrorWrappedByStopStopsTheService(t *testing.T) {
+	denied := errors.New("access denied")
+	c := topologytest.New(t, func(b *topology.Builder) {
+		find := func(context.Context, []int64) (intRows, error) { return nil, topology.Stop(denied) }
+		processors.Lookup(topology.Read(b, intsA), "op", find, 0).Discard()
+	}, topologytest.Options{})
+	topologytest.Send(c, intsA, 1, 1)
+	if err := c.Stopped(); !errors.Is(err, denied) {
+		t.Errorf("it stopped with %v; want %v", err, denied)
+	}
+}
