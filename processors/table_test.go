@@ -51,21 +51,6 @@ func expectDeepEqual[T any](t topologytest.TB, what string, got, want T) {
 	}
 }
 
-// compactedRows returns what a topic holds once compaction has removed its tombstones.
-func compactedRows[K comparable, V any](c *topologytest.Cluster, topic topology.Topic[K, V]) map[K]V {
-	rows := map[K]V{}
-	for key, value := range topologytest.Latest(c, topology.WithTombstones(topic)) {
-		if value != nil {
-			rows[key] = *value
-		}
-	}
-	return rows
-}
-
-func deleteRow(c *topologytest.Cluster, topic intTopic, key int64) {
-	topologytest.Send(c, topology.WithTombstones(topic), key, nil)
-}
-
 func joinedText(_ int64, j intJoined) string { return fmt.Sprint(j.Left, j.Right, j.Matched) }
 
 // lastDigit is a foreign key, and 9 refers to nothing.
@@ -182,7 +167,7 @@ func TestTableOperatorsEqualABatchCalculationAndFreeTheirState(t *testing.T) {
 						want[key] = row
 					}
 				}
-				expectDeepEqual(t, "rows", compactedRows(c, textOut), want)
+				expectDeepEqual(t, "rows", topologytest.Latest(c, textOut), want)
 			}
 			for range 2 {
 				for range rapid.IntRange(0, 60).Draw(t, "changes") {
@@ -223,7 +208,7 @@ func TestJoinIsRightWhenEqualPartitionCountsHaveDifferentHashes(t *testing.T) {
 		want[int64(key)] = "1 2 true"
 	}
 	c.Run()
-	expectDeepEqual(t, "rows", compactedRows(c, textOut), want)
+	expectDeepEqual(t, "rows", topologytest.Latest(c, textOut), want)
 }
 
 func TestForeignKeyThatMovesToAnAbsentRowDeletesTheResult(t *testing.T) {
@@ -246,7 +231,7 @@ func TestForeignRowWithManyReferrersIsAnsweredOnceEachAcrossCommits(t *testing.T
 	c.Run()
 	topologytest.Send(c, intsB, 1, 500)
 	c.Run()
-	expectDeepEqual(t, "results and keys", [2]int{len(topologytest.Read(c, textOut)), len(compactedRows(c, textOut))}, [2]int{referrers, referrers})
+	expectDeepEqual(t, "results and keys", [2]int{len(topologytest.Read(c, textOut)), len(topologytest.Latest(c, textOut))}, [2]int{referrers, referrers})
 }
 
 func TestRegroupNeverSubtractsARowThatFailedToAdd(t *testing.T) {
@@ -256,9 +241,9 @@ func TestRegroupNeverSubtractsARowThatFailedToAdd(t *testing.T) {
 	}, topologytest.Options{})
 	topologytest.Send(c, intsA, 1, 5)
 	topologytest.Send(c, intsA, 2, 13)
-	deleteRow(c, intsA, 2)
+	topologytest.Delete(c, intsA, 2)
 	c.Run()
-	expectDeepEqual(t, "sums", compactedRows(c, intsOut), intRows{0: 5})
+	expectDeepEqual(t, "sums", topologytest.Latest(c, intsOut), intRows{0: 5})
 	expectDeepEqual(t, "dead letters", len(c.DeadLetters()), 1)
 }
 
@@ -284,7 +269,7 @@ func TestStreamMeetsTheLatestRowOfATable(t *testing.T) {
 		for round := range int64(3) {
 			for _, change := range rapid.SliceOf(rapid.Int64Range(0, 59)).Draw(t, "changes") {
 				if key := change % 5; change < 20 {
-					deleteRow(c, intsB, key)
+					topologytest.Delete(c, intsB, key)
 					delete(rows, key)
 				} else {
 					topologytest.Send(c, intsB, key, change)
@@ -355,7 +340,7 @@ func TestAsOfJoinKeepsOnlyTheRowsInForceOnceHistoryHasPassed(t *testing.T) {
 	c := topologytest.New(t, asOfJoin(0, time.Second), topologytest.Options{Start: time.UnixMilli(1004)})
 	topologytest.Send(c, intsB, 1, 1001, 1002, 1003)
 	topologytest.Send(c, intsB, 2, 1003)
-	deleteRow(c, intsB, 2) // dated 1004 by its Kafka timestamp
+	topologytest.Delete(c, intsB, 2) // dated 1004 by its Kafka timestamp
 	topologytest.Send(c, intsA, 2, 1003, 1004, 9000)
 	c.Drain()
 	expectDeepEqual(t, "results", topologytest.Values(c, textOut), []string{"1003 1003 true", "1004 0 false", "9000 0 false"})

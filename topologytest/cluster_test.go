@@ -114,3 +114,14 @@ func TestMisuseFailsTheTestWithTheRemedy(t *testing.T) {
 		})
 	}
 }
+
+func TestLatestLeavesOutDeletedKeysButNotZeroValues(t *testing.T) {
+	c := topologytest.New(t, func(b *topology.Builder) { processors.ReadTable(b, payments).To(balances) }, topologytest.Options{})
+	topologytest.Send(c, payments, "gone", 1)
+	topologytest.Send(c, payments, "zero", 0)
+	topologytest.Delete(c, payments, "gone")
+	c.Run()
+	if got, want := topologytest.Latest(c, balances), (map[string]int64{"zero": 0}); !maps.Equal(got, want) {
+		t.Errorf("the rows are %v; want %v", got, want)
+	}
+}

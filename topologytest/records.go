@@ -19,6 +19,8 @@ type Record[K, V any] struct {
 	Headers   map[string]string
 	Partition int
 	Timestamp time.Time
+	// Tombstone says that the value is null.
+	Tombstone bool
 }
 
 // Send writes values to an input under one key, placed as the Java client places it, and
@@ -35,6 +37,12 @@ func SendTo[K, V any](c *Cluster, topic topology.Topic[K, V], partition int, key
 	for _, value := range values {
 		c.SendBytes(topic.Name(), partition, encode(c, keyCodec, key), encode(c, valueCodec, value))
 	}
+}
+
+// Delete writes a tombstone for a key, placed as by [Send].
+func Delete[K, V any](c *Cluster, topic topology.Topic[K, V], key K) {
+	c.t.Helper()
+	Send(c, topology.WithTombstones(topic), key, nil)
 }
 
 func encode[T any](c *Cluster, with codec.Codec[T], value T) []byte {
@@ -71,7 +79,7 @@ func Read[K, V any](c *Cluster, topic topology.Topic[K, V]) []Record[K, V] {
 	keyCodec, valueCodec := topic.Codecs()
 	var records []Record[K, V]
 	for _, m := range c.written[topic.Name()] {
-		r := Record[K, V]{Partition: int(m.Partition), Timestamp: m.Timestamp, Headers: map[string]string{}}
+		r := Record[K, V]{Partition: int(m.Partition), Timestamp: m.Timestamp, Tombstone: m.Value == nil, Headers: map[string]string{}}
 		for _, err := range []error{keyCodec.Decode(m.Key, &r.Key), valueCodec.Decode(m.Value, &r.Value)} {
 			if err != nil && !errors.Is(err, codec.ErrNull) {
 				c.t.Fatalf("decode %s: %v", flow.OriginText(m.Topic, m.Partition, m.Offset), err)
@@ -95,12 +103,17 @@ func Values[K, V any](c *Cluster, topic topology.Topic[K, V]) []V {
 	return values
 }
 
-// Latest returns the last value of each key, as a compacted topic ends up.
+// Latest returns the last value of each key, as a compacted topic ends up: a tombstone
+// removes its key.
 func Latest[K comparable, V any](c *Cluster, topic topology.Topic[K, V]) map[K]V {
 	c.t.Helper()
 	latest := map[K]V{}
 	for _, r := range Read(c, topic) {
-		latest[r.Key] = r.Value
+		if r.Tombstone {
+			delete(latest, r.Key)
+		} else {
+			latest[r.Key] = r.Value
+		}
 	}
 	return latest
 }
