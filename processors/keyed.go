@@ -2,6 +2,7 @@ package processors
 
 import (
 	"errors"
+	"time"
 
 	"github.com/millrace-go/millrace/changelog"
 	"github.com/millrace-go/millrace/topology"
@@ -23,8 +24,7 @@ type Keyed[K comparable, Out any] struct {
 	timers     *schedule[K, struct{}]
 	wallTimers *schedule[K, int64]
 
-	// What setup has opened. Only Process sees to these.
-	inProcess    bool
+	// What setup has opened. WindowApply refuses these at build.
 	sweepers     []func() (done bool)
 	settings     []string
 	hasEventTTL  bool
@@ -84,6 +84,14 @@ func (k *Keyed[K, Out]) SetTimer(at int64) {
 	k.timers.add(at, k.key, struct{}{})
 }
 
+// SetTimerAfter is SetTimer for d after the event time in hand. It returns the timer's time,
+// which CancelTimer takes.
+func (k *Keyed[K, Out]) SetTimerAfter(d time.Duration) (at int64) {
+	at = k.meta.Time + d.Milliseconds()
+	k.SetTimer(at)
+	return at
+}
+
 // CancelTimer removes this key's timer for a time, if it has one.
 func (k *Keyed[K, Out]) CancelTimer(at int64) {
 	if k.timers != nil {
@@ -127,7 +135,7 @@ type SideEmitter[K comparable, V any] struct {
 
 // OpenSide opens a side output. The label says what it carries, in the plural: "refunds".
 func OpenSide[K comparable, V, Out any](k *Keyed[K, Out], side *SideOutput[K, V], label string) SideEmitter[K, V] {
-	if k.ctx != nil && k.supports("a side output") {
+	if k.ctx != nil {
 		return SideEmitter[K, V]{k.ctx, &k.key, &k.meta, side.output.Open(k.ctx)}
 	}
 	k.declarations = append(k.declarations, func(o *topology.Operator) {
@@ -148,13 +156,4 @@ func (s SideEmitter[K, V]) EmitLate(value V, window Window) {
 // require, in setup, reports a mistake in the processor's declaration unless ok.
 func (k *Keyed[K, Out]) require(ok bool, format string, args ...any) {
 	k.declarations = append(k.declarations, func(o *topology.Operator) { o.Require(ok, format, args...) })
-}
-
-// supports stops the service at its start if an operator other than Process, which lends its
-// functions only state and an output, is asked for more.
-func (k *Keyed[K, Out]) supports(feature string) bool {
-	if !k.inProcess && k.ctx != nil {
-		k.ctx.Fail(topology.Stop(errors.New(feature + " can be opened only in the setup of Process")))
-	}
-	return k.inProcess
 }

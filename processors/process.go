@@ -2,6 +2,7 @@ package processors
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/millrace-go/millrace/changelog"
 	"github.com/millrace-go/millrace/codec"
@@ -51,12 +52,13 @@ func Process[K comparable, V, Out any](stream topology.Stream[K, V], name string
 func processAs[K comparable, V, Out any](stream topology.Stream[K, V], spec topology.Spec, setup func(*Keyed[K, Out]) Handlers[V]) topology.Stream[K, Out] {
 	var mistakes []error
 	var declared Handlers[V]
-	trial := Keyed[K, Out]{inProcess: true}
+	var trial Keyed[K, Out]
 	if setup != nil {
 		trial.log = changelog.NewLog(new(changelog.Journal), func(err error) { mistakes = append(mistakes, err) })
 		declared = setup(&trial)
 	}
 	spec.Stateful, spec.KeepsKeys, spec.UsesTime = true, true, declared.OnTimer != nil || trial.hasEventTTL
+	slices.Sort(trial.settings) // the order in which state is opened may change
 	spec.Settings = append(spec.Settings, trial.settings...)
 	inOrder := spec.UsesTime && !declared.AsTheyArrive
 
@@ -75,7 +77,7 @@ func processAs[K comparable, V, Out any](stream topology.Stream[K, V], spec topo
 	}
 	o.OnOpen(func(ctx *topology.Context) {
 		p := &processTask[K, V, Out]{usesTime: spec.UsesTime}
-		p.Keyed = Keyed[K, Out]{log: ctx.State(), ctx: ctx, out: out.Open(ctx), watermark: topology.NoTime, inProcess: true}
+		p.Keyed = Keyed[K, Out]{log: ctx.State(), ctx: ctx, out: out.Open(ctx), watermark: topology.NoTime}
 		p.handlers = setup(&p.Keyed)
 		if !spec.UsesTime && p.handlers.OnWallTimer == nil && len(p.sweepers) == 0 {
 			in.Open(ctx, p.handle)

@@ -20,7 +20,7 @@ const maxRanks = 1000
 // TopN ranks the final results of a windowed operator, such as counts by item. For each
 // group and window it emits once, when the window has closed, the n keys with the greatest
 // values by compare, greatest first. Ties go to the lesser key. For one ranking of all keys,
-// have groupOf return a constant.
+// have groupOf return a constant. Running results are counted as filtered.
 //
 // A result whose ranking is out already, as can happen after idleness, goes to the late
 // stream. It keeps n entries for each group and open window, and repartitions by group.
@@ -30,7 +30,11 @@ func TopN[K, G comparable, V any](
 	type candidate = Windowed[Ranked[K, V]]
 	type ranking = []Ranked[K, V]
 	candidates := transform(results, topology.Spec{Kind: "Rekey"}, groupOf != nil,
-		func(r *topology.Record[K, Windowed[V]], out *topology.Emitter[G, candidate], _ *topology.Context) error {
+		func(r *topology.Record[K, Windowed[V]], out *topology.Emitter[G, candidate], ctx *topology.Context) error {
+			if r.Value.Running {
+				ctx.CountFiltered() // it could push out a key, and then fall below it
+				return nil
+			}
 			out.Emit(groupOf(r.Key, r.Value.Value), candidate{Window: r.Value.Window, Value: Ranked[K, V]{r.Key, r.Value.Value}}, &r.Meta)
 			return nil
 		})

@@ -50,7 +50,6 @@ func newExpiring[K, V any, P comparable, Out any](k *Keyed[P, Out], name string,
 
 func newLeases[K, V any, P comparable, Out any](k *Keyed[P, Out], name string, leases *changelog.Table[K, leased[V]], ttls []TTL) *expiring[K, V] {
 	ttl := ttls[0]
-	k.supports("state with a TTL")
 	k.require(len(ttls) == 1, "state %q has %d TTLs; want one", name, len(ttls))
 	k.require(ttl.span >= time.Millisecond, "the TTL of state %q is %v; want at least 1ms", name, ttl.span)
 	e := &expiring[K, V]{

@@ -36,8 +36,16 @@ type Windowed[V any] struct {
 	Running bool `json:",omitempty"`
 }
 
-// MaxWindowsPerRecord limits the size of [Hopping] windows, as a multiple of their slide.
-const MaxWindowsPerRecord = 3600
+// String shows the value too, which the embedded [Window.String] would hide.
+func (w Windowed[V]) String() string {
+	if w.Running {
+		return fmt.Sprintf("%v %v (running)", w.Window, w.Value)
+	}
+	return fmt.Sprintf("%v %v", w.Window, w.Value)
+}
+
+// maxWindowsPerRecord limits the size of Hopping windows, as a multiple of their slide.
+const maxWindowsPerRecord = 3600
 
 type windowKind int
 
@@ -62,7 +70,8 @@ func Tumbling(size time.Duration) Windows { return Hopping(size, size) }
 
 // Hopping returns windows of one size, of which one starts every slide, counted from the
 // epoch. A record goes into those of its windows that still take it, and is late only if
-// none does. If slide is over size, records between windows are counted as filtered.
+// none does. If slide is over size, records between windows are counted as filtered. A record
+// may be in at most 3,600 windows.
 func Hopping(size, slide time.Duration) Windows { return Windows{size: size, slide: slide} }
 
 // Session returns windows that last until a key has been silent for gap. A record opens
@@ -122,8 +131,8 @@ func (w Windows) newOperator(b *topology.Builder, kind, name string) *topology.O
 	}
 	if w.kind == fixedWindows && w.slide != w.size {
 		requireSpan(o, "slide", w.slide)
-		o.Require(w.slide < time.Millisecond || (w.size-1)/w.slide < MaxWindowsPerRecord,
-			"size %v and slide %v put each record in over %d windows; slide further, or feed these windows from tumbling ones", w.size, w.slide, MaxWindowsPerRecord)
+		o.Require(w.slide < time.Millisecond || (w.size-1)/w.slide < maxWindowsPerRecord,
+			"size %v and slide %v put each record in over %d windows; slide further, or feed these windows from tumbling ones", w.size, w.slide, maxWindowsPerRecord)
 	}
 	o.Require(w.offset == 0 || w.kind == fixedWindows, "only Tumbling and Hopping windows take an Offset")
 	requireMilliseconds(o, "offset", w.offset)

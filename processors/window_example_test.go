@@ -28,7 +28,7 @@ func onOrdersAndPayments(declare func(orders, payments noteStream)) {
 }
 
 func printWindows[V any](results topology.Stream[string, processors.Windowed[V]]) {
-	results.Peek(func(_ string, w processors.Windowed[V]) { fmt.Println(w.Window, w.Value) }).Discard()
+	results.Peek(func(_ string, w processors.Windowed[V]) { fmt.Println(w) }).Discard()
 }
 
 func ExampleCount() {
@@ -175,6 +175,20 @@ func ExampleJoin() {
 	})
 	// Output:
 	// [0,5000) {1 order 2 paid true}
+}
+
+func ExampleJoinNewest() {
+	onTimedNotes(func(all noteStream) {
+		prices, sales := processors.Branch(all, func(_, note string) bool { return strings.Contains(note, "price") })
+		withdrawn := func(price string) bool { return strings.HasSuffix(price, "withdrawn") }
+		priced, unpriced, lateSales, latePrices := processors.JoinNewest(sales, prices, "priced", processors.Tumbling(5*time.Second), withdrawn)
+		printRecords(priced)
+		printRecords(unpriced)
+		lateSales.Merge(latePrices).Discard()
+	}, "1 price $10", "2 sale", "3 price $12", "6 price $12", "7 sale", "8 price withdrawn")
+	// Output:
+	// k {2 sale 3 price $12 true}
+	// k 7 sale
 }
 
 func ExampleIntervalJoin() {

@@ -193,6 +193,43 @@ func TestClosedWindowsLeaveNoState(t *testing.T) {
 	}
 }
 
+func TestRecordWithinLatenessJoinsTwoSessionsThatHadGivenResults(t *testing.T) {
+	c := topologytest.New(t, countSamples(processors.Session(time.Second).AllowLateness(5*time.Second)), topologytest.Options{})
+	sendSamplesAt(c, leftSamples, 0, 0, 1800, 4000, 900, 20_000, 950)
+	c.Drain()
+	expectLinesInOrder(t, c, "k 0 1000=1", "k 1800 2800=1", "k 0 2800=3", "k 4000 5000=1", "late 950", "k 20000 21000=1")
+}
+
+func TestTopNIgnoresARunningResultThatLaterFalls(t *testing.T) {
+	c := startExample(func(b *topology.Builder) {
+		timed := topology.Read(b, notes).EventTime(noteTime, 0)
+		lasts, late := processors.WindowReduce(timed, "lasts", processors.Tumbling(time.Minute).Updates(), func(_, last string) string { return last })
+		top, lateTop := processors.TopN(lasts, "top", 1, func(_, _ string) string { return "" }, func(a, b string) int { return len(a) - len(b) })
+		writeLines(top, windowLine)
+		late.Discard()
+		lateTop.Discard()
+	})
+	topologytest.Send(c, notes, "falls", "1 very long")
+	topologytest.Send(c, notes, "steady", "1 long")
+	c.Run()
+	topologytest.Send(c, notes, "falls", "2")
+	c.Drain()
+	expectLinesInOrder(t, c, " 0 60000=[{steady 1 long}]")
+}
+
+// applyOpening declares a WindowApply whose setup calls open.
+func applyOpening(open func(*processors.Keyed[string, string])) func(*topology.Builder) {
+	return func(b *topology.Builder) {
+		results, late := processors.WindowApply(readSamples(b, leftSamples, 0), "apply", processors.Tumbling(time.Second),
+			func(k *processors.Keyed[string, string]) func(processors.Window, []sample) error {
+				open(k)
+				return func(processors.Window, []sample) error { return nil }
+			})
+		results.Discard()
+		late.Discard()
+	}
+}
+
 func TestMistakesInWindowsAreReportedAtBuild(t *testing.T) {
 	for want, declare := range map[string]func(*topology.Builder){
 		"size is 5ns; want at least 1ms": countSamples(processors.Tumbling(5)),
@@ -205,6 +242,12 @@ func TestMistakesInWindowsAreReportedAtBuild(t *testing.T) {
 		"use IntervalJoin": func(b *topology.Builder) {
 			joinSamples(b, "window-join-full", processors.Session(time.Second), 0, 0, 0)
 		},
+		"takes no TTL": applyOpening(func(k *processors.Keyed[string, string]) {
+			processors.NewValue[int](k, "v", processors.WallClockTTL(time.Hour))
+		}),
+		"or side output": applyOpening(func(k *processors.Keyed[string, string]) {
+			processors.OpenSide(k, new(processors.SideOutput[string, int]), "numbers")
+		}),
 		"above upper": func(b *topology.Builder) { joinSamples(b, "interval-join-full", processors.Windows{}, 2, 1, 0) },
 	} {
 		if _, err := topology.Build("test", declare); err == nil || !strings.Contains(err.Error(), want) {

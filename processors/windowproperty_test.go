@@ -136,15 +136,29 @@ func (m windowModel) turn(s sentSample) int64 {
 func (m windowModel) addToSession(held map[keyWindow][]sample, s sentSample) bool {
 	merged, samples := keyWindow{s.Key, processors.Window{Start: s.TS, End: s.TS + m.size}}, []sample{s.sample}
 	for w, others := range held {
-		if w.key == s.Key && w.End > s.watermark && w.End >= s.TS && w.Start <= s.TS+m.size {
+		if w.key == s.Key && w.End+m.lateness > s.watermark && w.End >= s.TS && w.Start <= s.TS+m.size {
 			merged.Start, merged.End, samples = min(merged.Start, w.Start), max(merged.End, w.End), append(samples, others...)
 			delete(held, w)
 		}
 	}
-	if merged.End > s.watermark {
+	if merged.End+m.lateness > s.watermark {
 		held[merged] = samples
 	}
-	return merged.End > s.watermark
+	return merged.End+m.lateness > s.watermark
+}
+
+// mergedAway reports whether a result is of a session that has since become part of a longer one.
+func mergedAway(t *rapid.T, line string, held map[keyWindow][]sample) bool {
+	var part keyWindow
+	if _, err := fmt.Sscanf(line, "%s %d %d=", &part.key, &part.Start, &part.End); err != nil {
+		t.Fatalf("%q: %v", line, err)
+	}
+	for w := range held {
+		if w.key == part.key && w.Start <= part.Start && part.End <= w.End && held[part] == nil {
+			return true
+		}
+	}
+	return false
 }
 
 var windowKinds = []string{"tumbling", "hopping", "session", "sliding", "count"}
@@ -154,7 +168,7 @@ func TestWindowsEqualABatchCalculation(t *testing.T) {
 		t.Run(kind, rapid.MakeCheck(func(t *rapid.T) {
 			m, delay, options := drawWindowModel(t, kind), rapid.Int64Range(0, 20).Draw(t, "delay"), drawSampleOptions(t, "left")
 			operator := rapid.SampledFrom(append([]string{"WindowReduce"}, summers...)).Draw(t, "operator")
-			if operator != "WindowReduce" && kind != "session" && rapid.Bool().Draw(t, "allow lateness") {
+			if operator != "WindowReduce" && rapid.Bool().Draw(t, "allow lateness") {
 				m.lateness = rapid.Int64Range(1, 15).Draw(t, "lateness")
 			}
 			windows := m.windows()
@@ -195,6 +209,9 @@ func TestWindowsEqualABatchCalculation(t *testing.T) {
 			if m.lateness > 0 && kind != "count" {
 				slices.Reverse(got) // the last result of each window counts
 				got = slices.CompactFunc(inWindowOrder(got), func(a, b string) bool { return strings.Split(a, "=")[0] == strings.Split(b, "=")[0] })
+			}
+			if m.lateness > 0 && kind == "session" {
+				got = slices.DeleteFunc(got, func(line string) bool { return mergedAway(t, line, held) })
 			}
 			expectSameElements(t, "results", got, want)
 			expectSameElements(t, "late records", sampleLines(topologytest.Values(c, lateLeftSamples)), sampleLines(late))

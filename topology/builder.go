@@ -68,7 +68,7 @@ func callSite() string {
 	for {
 		frame, more := frames.Next()
 		pkg, inModule := strings.CutPrefix(frame.Function, modulePath)
-		isUser := !inModule || strings.HasPrefix(pkg, "services/") || strings.HasSuffix(frame.File, "_test.go")
+		isUser := !inModule || strings.HasPrefix(pkg, "services/") || strings.HasPrefix(pkg, "examples/") || strings.HasSuffix(frame.File, "_test.go")
 		if isUser || !more {
 			return fmt.Sprintf("%s:%d", path.Base(frame.File), frame.Line)
 		}
