@@ -55,3 +55,17 @@ func TestRecordJustOverALimitIsADeadLetterAndOneBelowPasses(t *testing.T) {
 		})
 	}
 }
+
+func TestJSONNestedTooDeeplyIsADeadLetter(t *testing.T) {
+	r := newRig(t, func(b *topology.Builder) {
+		empty := codec.JSON[struct{}]()
+		topology.Read(b, topology.NewTopic("in", codec.String, empty)).To(topology.NewTopic("out", codec.String, empty))
+	})
+	for _, depth := range []int{10_000, 10_001} {
+		r.append("in", nil, []byte(`{"a":`+strings.Repeat("[", depth-1)+strings.Repeat("]", depth-1)+`}`))
+	}
+	r.mustRun(t)
+	if dead := r.logs[r.env.Plan.DeadLetters()]; len(r.logs["out"]) != 1 || len(dead) != 1 || !strings.Contains(flow.Header(dead[0], "cause"), "depth") {
+		t.Fatalf("%d results and %d dead letters; want one, and one that names the depth", len(r.logs["out"]), len(dead))
+	}
+}
