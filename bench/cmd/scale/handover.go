@@ -69,14 +69,15 @@ func standby(ctx context.Context, t *trial) error {
 	})
 }
 
-// rescale adds two instances at once, and then stops them one by one. There are no standbys.
-func rescale(ctx context.Context, t *trial) error {
-	b, instances, err := openFilledBank(ctx, t, []string{"a"})
+// rescale adds two instances at once, and then stops them one by one.
+func rescale(ctx context.Context, t *trial, standbys int) error {
+	copies := fmt.Sprint("--standbys=", standbys)
+	b, instances, err := openFilledBank(ctx, t, []string{"a"}, copies)
 	if err != nil {
 		return err
 	}
 	addPause := func(change string) {
-		what := fmt.Sprintf("longest pause, %s instances, %d MB of state, %d rows/s", change, t.scaled(handoverBytes)/1e6, steadyRate)
+		what := fmt.Sprintf("longest pause, %s instances, %s, %d MB of state, %d rows/s", change, copies, t.scaled(handoverBytes)/1e6, steadyRate)
 		t.table.addTime("rescale", what, b.takePause(), time.Second)
 	}
 	return b.underTraffic(ctx, func() error {
@@ -84,7 +85,7 @@ func rescale(ctx context.Context, t *trial) error {
 			return err
 		}
 		b.takePause()
-		added, err := b.serveAll(ctx, []string{"b", "c"})
+		added, err := b.serveAll(ctx, []string{"b", "c"}, copies)
 		if err != nil {
 			return err
 		}

@@ -32,7 +32,8 @@ type experiment struct {
 var experiments = []experiment{
 	{[]string{"memory", "restart", "restore"}, largeState},
 	{[]string{"standby"}, standby},
-	{[]string{"rescale"}, rescale},
+	{[]string{"rescale"}, func(ctx context.Context, t *trial) error { return rescale(ctx, t, 0) }},
+	{[]string{"rescale-standby"}, func(ctx context.Context, t *trial) error { return rescale(ctx, t, 1) }},
 	{[]string{"progress"}, progress},
 	{[]string{"idle"}, idle},
 }
