@@ -2,6 +2,7 @@ package processors
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/millrace-go/millrace/changelog"
@@ -25,6 +26,7 @@ type Keyed[K comparable, Out any] struct {
 	wallTimers *schedule[K, int64]
 
 	// What setup has opened. WindowApply refuses these at build.
+	isSetUp      bool // setup has returned
 	sweepers     []func() (done bool)
 	settings     []string
 	hasEventTTL  bool
@@ -135,6 +137,7 @@ type SideEmitter[K comparable, V any] struct {
 
 // OpenSide opens a side output. The label says what it carries, in the plural: "refunds".
 func OpenSide[K comparable, V, Out any](k *Keyed[K, Out], side *SideOutput[K, V], label string) SideEmitter[K, V] {
+	k.requireSetup("side output", label)
 	if k.ctx != nil {
 		return SideEmitter[K, V]{k.ctx, &k.key, &k.meta, side.output.Open(k.ctx)}
 	}
@@ -156,4 +159,12 @@ func (s SideEmitter[K, V]) EmitLate(value V, window Window) {
 // require, in setup, reports a mistake in the processor's declaration unless ok.
 func (k *Keyed[K, Out]) require(ok bool, format string, args ...any) {
 	k.declarations = append(k.declarations, func(o *topology.Operator) { o.Require(ok, format, args...) })
+}
+
+// requireSetup stops the service if a handler opens something: state that is not open before
+// a restore would come back empty.
+func (k *Keyed[K, Out]) requireSetup(kind, name string) {
+	if k.isSetUp {
+		k.ctx.Fail(topology.Stop(fmt.Errorf("%s %q was opened in a handler; open it once, in the setup function that returns the handler", kind, name)))
+	}
 }

@@ -79,6 +79,7 @@ func processAs[K comparable, V, Out any](stream topology.Stream[K, V], spec topo
 		p := &processTask[K, V, Out]{usesTime: spec.UsesTime}
 		p.Keyed = Keyed[K, Out]{log: ctx.State(), ctx: ctx, out: out.Open(ctx), watermark: topology.NoTime}
 		p.handlers = setup(&p.Keyed)
+		p.isSetUp = true
 		if !spec.UsesTime && p.handlers.OnWallTimer == nil && len(p.sweepers) == 0 {
 			in.Open(ctx, p.handle)
 			return

@@ -339,6 +339,22 @@ func TestMistakesInKeyedProcessorsAndTablesAreReportedAtBuild(t *testing.T) {
 	}
 }
 
+func TestOpeningStateInAHandlerStopsTheService(t *testing.T) {
+	for kind, open := range map[string]func(*textKeyed){
+		"value":       func(k *textKeyed) { processors.NewValue[int](k, "late") },
+		"ordered map": func(k *textKeyed) { processors.NewOrderedMap[int, int](k, "late") },
+		"side output": func(k *textKeyed) { processors.OpenSide(k, new(processors.SideOutput[int64, int]), "late") },
+	} {
+		c := processInts(t, topologytest.Options{}, func(k *textKeyed) intHandlers {
+			return intHandlers{OnRecord: func(int64) error { open(k); return nil }}
+		})
+		topologytest.Send(c, intsA, 1, 1000)
+		if err := c.Stopped(); err == nil || !strings.Contains(err.Error(), `"late" was opened in a handler`) {
+			t.Errorf("%s: it stopped with %v", kind, err)
+		}
+	}
+}
+
 // countBySecond counts each key's on-time records in windows of a second, on Process.
 func countBySecond(stream intStream) topology.Stream[int64, processors.Windowed[int64]] {
 	return processors.Process(stream, "counts", func(k *processors.Keyed[int64, processors.Windowed[int64]]) intHandlers {

@@ -64,6 +64,7 @@ type OrderedMap[K comparable, E, V any] struct {
 // NewOrderedMap opens the ordered map state called name, from E to V. A TTL applies to
 // each entry.
 func NewOrderedMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) OrderedMap[K, E, V] {
+	k.requireSetup("state", name)
 	var m OrderedMap[K, E, V]
 	if m.key = &k.key; len(ttl) == 0 {
 		m.plain = changelog.NewGroupedTable[K, E, V](k.log, name)

@@ -42,6 +42,7 @@ type expiring[K, V any] struct {
 }
 
 func newExpiring[K, V any, P comparable, Out any](k *Keyed[P, Out], name string, ttls []TTL) *expiring[K, V] {
+	k.requireSetup("state", name)
 	if len(ttls) == 0 {
 		return &expiring[K, V]{plain: changelog.NewTable[K, V](k.log, name)}
 	}

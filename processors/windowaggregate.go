@@ -166,6 +166,7 @@ func WindowApply[K comparable, V, Out any](
 		keyed := &Keyed[K, Out]{out: out.Open(ctx)}
 		keyed.log, keyed.ctx = ctx.State(), ctx
 		apply := setup(keyed)
+		keyed.isSetUp = true
 		call := func(key K, window Window, values []V, meta topology.Meta) {
 			keyed.key, keyed.meta, keyed.watermark = key, meta, max(meta.Watermark, window.End)
 			subject := topology.Record[K, Windowed[[]V]]{Key: key, Value: Windowed[[]V]{Window: window, Value: values}, Meta: meta}

@@ -97,6 +97,7 @@ func TestMisuseFailsTheTestWithTheRemedy(t *testing.T) {
 		`those that do are ["balance"]`: func(c *topologytest.Cluster) { c.StateSizes("nobody") },
 		"does not fit its Go type":      func(c *topologytest.Cluster) { topologytest.State[string, string](c, "balance", "totals") },
 		"Options.InputPartitions":       func(c *topologytest.Cluster) { topologytest.SendTo(c, payments, 1, "k", 1) },
+		`its inputs are ["payments"]`:   func(c *topologytest.Cluster) { c.SendBytes("payment", 0, nil, nil) },
 		"go nowhere": func(*topologytest.Cluster) {
 			topologytest.New(panicT{}, func(b *topology.Builder) { topology.Read(b, payments) }, topologytest.Options{})
 		},

@@ -60,8 +60,9 @@ func encode[T any](c *Cluster, with codec.Codec[T], value T) []byte {
 // SendBytes writes a record as it is. Nil is Kafka's null.
 func (c *Cluster) SendBytes(topic string, partition int, key, value []byte, headers ...topology.Header) {
 	c.t.Helper()
-	if partitions := len(c.logs[topic]); partitions == 0 || partition >= partitions {
-		c.t.Fatalf("topic %q has %d partitions here; the topology must read it, and Options.InputPartitions gives it more", topic, partitions)
+	c.requireTopic(topic)
+	if partitions := len(c.logs[topic]); partition >= partitions {
+		c.t.Fatalf("topic %q has no partition %d here, only %d in all; Options.InputPartitions gives it more", topic, partition, partitions)
 	}
 	r := &kgo.Record{Topic: topic, Partition: int32(partition), Key: slices.Clone(key), Value: slices.Clone(value)}
 	for _, h := range headers {
@@ -70,12 +71,17 @@ func (c *Cluster) SendBytes(topic string, partition int, key, value []byte, head
 	c.append(r)
 }
 
+func (c *Cluster) requireTopic(name string) {
+	c.t.Helper()
+	if c.logs[name] == nil {
+		c.t.Fatalf("the topology neither reads nor writes topic %q; its inputs are %q", name, c.env.Plan.InputNames())
+	}
+}
+
 // Read returns all that has been committed to a topic so far, in order.
 func Read[K, V any](c *Cluster, topic topology.Topic[K, V]) []Record[K, V] {
 	c.t.Helper()
-	if c.logs[topic.Name()] == nil {
-		c.t.Fatalf("the topology has no topic %q", topic.Name())
-	}
+	c.requireTopic(topic.Name())
 	keyCodec, valueCodec := topic.Codecs()
 	var records []Record[K, V]
 	for _, m := range c.written[topic.Name()] {
