@@ -183,7 +183,7 @@ func TestEveryFlagHasAVariableThatIsRead(t *testing.T) {
 		}
 		for line := range strings.Lines(help.stdout) {
 			flag, isFlag := strings.CutPrefix(line, "      --")
-			if !isFlag {
+			if !isFlag || strings.HasPrefix(flag, "version ") {
 				continue
 			}
 			flag, _, _ = strings.Cut(strings.Fields(flag)[0], "=")
@@ -254,8 +254,9 @@ Topics
   blue.echo.dlq    dead letters
 
 Internal topics
-  blue.echo-positions    positions, compacted
-  blue.echo-description  description, compacted
+  blue.echo-spoken-replay  replayed dead letters
+  blue.echo-positions      positions, compacted
+  blue.echo-description    description, compacted
 `
 	args := []string{"describe", "--namespace", "blue.", "--input", "said=spoken"}
 	if r := run(t.Context(), "", args...); r != (result{stdout: text}) {

@@ -137,7 +137,7 @@ func (k *kafka) ensureTopic(ctx context.Context, topic string, partitions int32,
 	if existing, err := k.partitions(ctx, topic); existing > 0 || err != nil {
 		return existing, err
 	}
-	brokers, err := k.admin.ListBrokers(ctx)
+	cluster, err := k.admin.Metadata(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -145,7 +145,10 @@ func (k *kafka) ensureTopic(ctx context.Context, topic string, partitions int32,
 	for name, value := range maps.All(settings) {
 		configs[name] = &value
 	}
-	replicas := int16(min(len(brokers), 3))
+	// Only brokers that are up are listed, so other topics' replicas count as evidence of more.
+	brokers := len(cluster.Brokers)
+	cluster.Topics.EachPartition(func(p kadm.PartitionDetail) { brokers = max(brokers, len(p.Replicas)) })
+	replicas := int16(min(brokers, 3))
 	if replicas == 3 {
 		configs["min.insync.replicas"] = new("2")
 	}

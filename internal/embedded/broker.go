@@ -128,7 +128,7 @@ func (b *Broker) Follow(topics []string, finished <-chan struct{}, handle func([
 	unread := func() bool {
 		for _, topic := range topics {
 			for _, p := range b.PartitionInfos(topic) {
-				if next[partition{topic, p.Partition}] < p.LastStableOffset {
+				if max(next[partition{topic, p.Partition}], p.LogStartOffset) < p.LastStableOffset {
 					return true
 				}
 			}

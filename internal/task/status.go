@@ -148,7 +148,7 @@ func (t *Task) InputStatus() (inputs []InputStatus) {
 	for _, in := range t.Inputs {
 		if in.Exists && in.replayed == nil {
 			undecided := in.Offset >= in.stable && in.stable < in.end
-			inputs = append(inputs, InputStatus{Partition{in.Topic, t.ID.Partition}, in.IsShuffle(), in.Offset, in.Lag(), undecided, in.observed})
+			inputs = append(inputs, InputStatus{Partition{in.Topic, t.ID.Partition}, in.IsShuffle(), in.Offset, in.Lag(), undecided, in.lastObserved()})
 		}
 	}
 	return inputs
@@ -185,4 +185,12 @@ func (h *Host) TakeWarnings() map[*graph.Node]error {
 		}
 	}
 	return warnings
+}
+
+// lastObserved is the present for a partition that a drain has finished with, and no longer fetches.
+func (in *Input) lastObserved() int64 {
+	if in.Stopped() {
+		return in.task.scope.Now
+	}
+	return in.observed
 }

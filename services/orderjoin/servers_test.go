@@ -171,6 +171,11 @@ func (s *site) outputs() outputs {
 
 func (s *site) group() kadm.DescribedGroup {
 	groups, err := s.admin.DescribeGroups(s.Context(), s.namespace+"orderjoin")
+	// A new broker has no coordinator until it has made its offsets topic.
+	for tries := 0; err != nil && tries < 100; tries++ {
+		time.Sleep(200 * time.Millisecond)
+		groups, err = s.admin.DescribeGroups(s.Context(), s.namespace+"orderjoin")
+	}
 	s.must(err)
 	return groups[s.namespace+"orderjoin"]
 }
