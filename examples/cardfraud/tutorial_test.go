@@ -29,8 +29,8 @@ func tutorialBlocks(t *testing.T, language string) (blocks []string) {
 }
 
 func TestTutorialsGoBlocksAddUpToTheProgramAndItsTest(t *testing.T) {
-	want := read(t, "main.go") + "\n" + read(t, "main_test.go")
-	want = want[strings.Index(want, "package main"):]
+	_, program, _ := strings.Cut(read(t, "main.go"), "package main")
+	want := "package main" + program + "\n" + read(t, "main_test.go")
 	if got := strings.Join(tutorialBlocks(t, "go"), "\n"); got != want {
 		t.Errorf("the tutorial has\n%s\nbut the files have\n%s", got, want)
 	}
