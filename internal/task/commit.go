@@ -142,7 +142,11 @@ func (op *operator) hasNews() bool {
 
 // Between commits, progress follows once this many bytes of rows wait for each
 // partition. Receivers then close windows as they go, instead of logging their rows.
-const announceAfterBytes = 24 << 10
+// A progress record takes some 9 bytes for each sending task, so many tasks wait for more.
+const (
+	announceAfterBytes        = 24 << 10
+	announceAfterBytesPerTask = 320
+)
 
 // announce seals each shuffle's rows, and follows them with one record to each of
 // its partitions that lists the tasks whose progress has changed.
@@ -167,7 +171,7 @@ func (h *Host) announceShuffle(tasks []*Task, sender int, always bool) {
 	for _, t := range tasks {
 		waiting += t.operators[sender].Shuffle.Bytes()
 	}
-	if !always && waiting < announceAfterBytes*int(h.env.Partitions[topic]) {
+	if !always && waiting < max(announceAfterBytes, announceAfterBytesPerTask*len(tasks))*int(h.env.Partitions[topic]) {
 		return
 	}
 	header := flow.ShuffleHeader(flow.KindProgress)
