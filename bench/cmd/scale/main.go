@@ -34,8 +34,9 @@ var experiments = []experiment{
 	{[]string{"standby"}, standby},
 	{[]string{"rescale"}, func(ctx context.Context, t *trial) error { return rescale(ctx, t, 0) }},
 	{[]string{"rescale-standby"}, func(ctx context.Context, t *trial) error { return rescale(ctx, t, 1) }},
-	{[]string{"progress"}, progress},
 	{[]string{"idle"}, idle},
+	// Last, because deleting its partitions keeps the broker busy for a while.
+	{[]string{"progress"}, progress},
 }
 
 type bench struct {
