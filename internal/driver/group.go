@@ -58,6 +58,9 @@ type member struct {
 const (
 	protocolName     = "millrace-1"
 	rebalanceTimeout = 60 * time.Second
+	// A task that was given up stands still until every member has heard of the next
+	// rebalance, so heartbeats are frequent just after each one.
+	eagerHeartbeat, eagerFor = 50 * time.Millisecond, 2 * time.Second
 )
 
 func (m *member) run(ctx context.Context) {
@@ -192,7 +195,7 @@ func (m *member) sync(ctx context.Context, joined *kmsg.JoinGroupResponse) (assi
 // heartbeat keeps the session alive, however long the loop takes over the event. It does not
 // join again before then, because that would tell the group that lost tasks are free.
 func (m *member) heartbeat(ctx context.Context, event groupEvent, rejoin bool) error {
-	ticker := time.NewTicker(min(m.config.SessionTimeout/4, 500*time.Millisecond))
+	ticker, settled := time.NewTicker(eagerHeartbeat), time.After(eagerFor)
 	defer ticker.Stop()
 	request := kmsg.HeartbeatRequest{Group: m.env.Plan.App, Generation: m.current.generation.Load(), MemberID: m.id}
 	events, applied := m.events, event.applied
@@ -206,6 +209,8 @@ func (m *member) heartbeat(ctx context.Context, event groupEvent, rejoin bool) e
 			rejoin = true
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-settled:
+			ticker.Reset(min(m.config.SessionTimeout/4, 500*time.Millisecond))
 		case <-ticker.C:
 			response, err := request.RequestWith(ctx, m.client)
 			if err != nil {
