@@ -1,10 +1,13 @@
 GOLANGCI_LINT_VERSION := v2.16.0
 GOLANGCI_LINT := .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
+# Pebble would otherwise link C code wherever a compiler is installed.
+export CGO_ENABLED := 0
+
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 
-.PHONY: help demo dist test test-mysql test-image chaos fuzz lint bench bench-scale up down
+.PHONY: help demo dist test test-race test-mysql test-image chaos fuzz lint bench bench-scale up down
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -15,7 +18,7 @@ demo: ## Watch orderjoin on the embedded broker; needs only Go
 dist: ## Build static binaries and their checksums in dist/ (PLATFORMS="linux/amd64 linux/arm64")
 	rm -rf dist
 	for platform in $(PLATFORMS); do \
-		CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath \
 			-ldflags "-s -w -X github.com/millrace-go/millrace/internal/cli.version=$(VERSION)" \
 			-o dist/$${platform%/*}-$${platform#*/}/ ./services/... ./cmd/millrace || exit 1; \
 	done
@@ -23,6 +26,9 @@ dist: ## Build static binaries and their checksums in dist/ (PLATFORMS="linux/am
 
 test: ## Run every test, on real servers where they can start (TEST_FLAGS=-race)
 	@scripts/test.sh $(TEST_FLAGS)
+
+test-race: ## Run the concurrent packages' tests under the race detector; needs a C compiler
+	CGO_ENABLED=1 go test -race -count=1 -timeout=10m . ./internal/driver ./internal/console ./internal/task ./service
 
 test-mysql: ## Run the MySQL reader's tests on MySQL 8.0 and on MariaDB, which must be installed
 	@scripts/test-mysql.sh $(TEST_FLAGS)

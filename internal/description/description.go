@@ -3,6 +3,7 @@
 package description
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,6 +41,8 @@ type Operator struct {
 	Tables    map[string]codec.Shape `json:"tables,omitempty"`
 	Removable bool                   `json:"removable,omitempty"`
 	Discarded bool                   `json:"discarded,omitempty"`
+	// DiscardedTables are still in the changelog, so their names cannot be used again.
+	DiscardedTables []string `json:"discarded_tables,omitempty"`
 }
 
 // A Topic is one topic on the cluster.
@@ -141,19 +144,42 @@ func succeedOperators(now, old map[string]Operator, discard []string) (problems 
 		case is.Kind != was.Kind:
 			refuse("is now a %s; %s", is.Kind, remedy)
 		case !slices.Equal(is.Settings, was.Settings):
-			refuse("built its state with %s, and now has %s; %s", strings.Join(was.Settings, " "), strings.Join(is.Settings, " "), remedy)
+			refuse("built its state with %s, and now has %s; %s", settingsText(was.Settings), settingsText(is.Settings), remedy)
 		default:
-			for _, table := range slices.Sorted(maps.Keys(was.Tables)) {
-				if err := is.Tables[table].Reads(was.Tables[table]); err != nil {
-					refuse("cannot read its stored %q: %v; %s", table, err, remedy)
-				}
-				// A field that is gone is still in old values, so its name keeps its kind.
-				merged := codec.Shape{}
-				maps.Copy(merged, was.Tables[table])
-				maps.Copy(merged, is.Tables[table])
-				is.Tables[table] = merged
+			is.DiscardedTables = slices.Clone(was.DiscardedTables)
+			for _, problem := range is.succeedTables(was, name, discard) {
+				refuse("%s", problem)
 			}
+			now[name] = is
 		}
 	}
 	return problems
+}
+
+func (o *Operator) succeedTables(was Operator, name string, discard []string) (problems []string) {
+	for _, table := range was.DiscardedTables {
+		if _, back := o.Tables[table]; back {
+			problems = append(problems, fmt.Sprintf("had its state %q discarded, so that is stale; give it a new name, or reset the service", table))
+		}
+	}
+	for _, table := range slices.Sorted(maps.Keys(was.Tables)) {
+		shape, kept := o.Tables[table]
+		switch err := shape.Reads(was.Tables[table]); {
+		case !kept && slices.Contains(discard, name+"/"+table):
+			o.DiscardedTables = append(o.DiscardedTables, table)
+		case !kept:
+			problems = append(problems, fmt.Sprintf("no longer has its state %q, and what that holds would be lost; undo the change, or pass --discard %s/%s", table, name, table))
+		case err != nil:
+			problems = append(problems, fmt.Sprintf("cannot read its stored %q: %v; %s", table, err, remedy))
+		case shape != nil:
+			// A field that is gone is still in old values, so its name keeps its kind.
+			o.Tables[table] = maps.Collect(maps.All(was.Tables[table]))
+			maps.Copy(o.Tables[table], shape)
+		}
+	}
+	return problems
+}
+
+func settingsText(settings []string) string {
+	return cmp.Or(strings.Join(settings, " "), "no settings")
 }

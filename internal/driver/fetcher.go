@@ -296,6 +296,8 @@ func (f *fetcher) unpack(response *kmsg.FetchResponse, cursors map[task.Partitio
 				continue
 			}
 			options := kgo.ProcessFetchPartitionOpts{Offset: c.offset, IsolationLevel: kgo.ReadCommitted(), Topic: c.Topic, Partition: c.Index}
+			lease := new(recordLease)
+			options.Pools = []kgo.Pool{lease}
 			var bytes, compressed, largest int
 			p, next := kgo.ProcessFetchPartition(options, &topic.Partitions[i], decompressor, func(m kgo.FetchBatchMetrics) {
 				bytes += m.UncompressedBytes + m.NumRecords*fetchedRecordSize
@@ -310,7 +312,7 @@ func (f *fetcher) unpack(response *kmsg.FetchResponse, cursors map[task.Partitio
 			case p.Err == nil:
 				c.offset = next
 				results = append(results, fetched{cursor: c, batch: task.Batch{
-					Records: p.Records, Bytes: bytes, Next: next, End: p.HighWatermark, Stable: p.LastStableOffset, AsOf: asOf,
+					Records: p.Records, Bytes: bytes, Next: next, End: p.HighWatermark, Stable: p.LastStableOffset, AsOf: asOf, Release: lease.release,
 				}})
 			case errors.Is(p.Err, kerr.OffsetOutOfRange):
 				f.fail(c)

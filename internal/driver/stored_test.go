@@ -61,6 +61,24 @@ func TestHarmlessChangesKeepStateThroughARollingDeployAndARollback(t *testing.T)
 	})
 }
 
+func keeping(state string) func(*topology.Builder) {
+	return func(b *topology.Builder) {
+		processors.Process(topology.Read(b, numbers), "keep", func(k *processors.Keyed[string, int64]) processors.Handlers[int64] {
+			last := processors.NewValue[int64](k, state)
+			return processors.Handlers[int64]{OnRecord: func(n int64) error { last.Set(n); return nil }}
+		}).To(echoes)
+	}
+}
+
+func TestOneStateOfAnOperatorIsDiscardedByName(t *testing.T) {
+	r := newFakeRig(t)
+	r.newTally(1, 1).add(1)
+	r.drain(keeping("old"))
+	r.drain(keeping("new"), func(c *Config) { c.Discard = []string{"keep/old"} })
+	r.drain(keeping("new"))
+	r.expectRefusal(keeping("old"), `had its state "old" discarded`)
+}
+
 func TestChangesThatWouldCorruptStateAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	type retyped struct {
@@ -80,6 +98,7 @@ func TestChangesThatWouldCorruptStateAreRefusedByName(t *testing.T) {
 		"size=2m0s":                   {countingBy(time.Minute, look), countingBy(2*time.Minute, look)},
 		"--paid-status was 1 when":    {pinned("1"), pinned("1,2")},
 		"the codecs of topic numbers": {reading(codec.Int64), reading(codec.JSON[int64]())},
+		"pass --discard keep/old":     {keeping("old"), keeping("new")},
 		"pass --discard count":        {countingNarrow("count"), countingNarrow("renamed")},
 		"value.Count was int and is now string": {
 			countingNarrow("count"), counting("count", false, func(n int64) narrow { return narrow{n} }, func(s *retyped) *int64 { return &s.Tally }),

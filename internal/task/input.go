@@ -25,6 +25,8 @@ type Batch struct {
 	Stable int64
 	// AsOf is when the fetch was sent, in epoch milliseconds.
 	AsOf int64
+	// Release, if set, is called once Records are no longer in use.
+	Release func()
 }
 
 // Unknown is an offset that has not been learned yet.
@@ -173,7 +175,9 @@ func (in *Input) read() {
 	if in.caughtUp() {
 		in.observed = batch.AsOf
 	}
-	in.queued -= batch.Bytes
+	if in.queued -= batch.Bytes; batch.Release != nil {
+		batch.Release()
+	}
 	in.queue[0] = Batch{}
 	in.queue = in.queue[1:]
 }
