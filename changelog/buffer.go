@@ -103,7 +103,10 @@ func (t *tail) Undo(length uint64) {
 func (b *Buffer) Rows(bucket int64) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		reader := b.Read(bucket, 0)
-		for row, ok := reader.Next(); ok && yield(row); row, ok = reader.Next() {
+		for row, ok := reader.Next(); ok; row, ok = reader.Next() {
+			if !yield(row) {
+				return
+			}
 		}
 	}
 }

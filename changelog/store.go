@@ -105,7 +105,8 @@ func (s *store) write(flags byte, key, value []byte) {
 	position := s.index.find(&s.arena, key, hash)
 	previous := s.index.slots[position].ref
 	wasLive, isLive := false, flags&flagDeleted == 0
-	if previous != 0 {
+	switch {
+	case previous != 0:
 		old := s.arena.at(previous)
 		wasLive = !old.is(flagDeleted)
 		if wasLive == isLive && bytes.Equal(old.value(), value) {
@@ -113,9 +114,9 @@ func (s *store) write(flags byte, key, value []byte) {
 		}
 		flags |= old[0] & (flagLogged | flagShadows)
 		s.supersede(previous)
-	} else if s.partial {
+	case s.partial:
 		flags |= flagLogged | flagShadows
-	} else if !isLive {
+	case !isLive:
 		return
 	}
 	added := s.arena.add(flags, key, value)

@@ -152,7 +152,7 @@ func (s *state) expect(t *rapid.T, want model, probe int, all bool) {
 			down = append(down, key)
 			break
 		}
-		if got, want := append(down, up...), sorted[max(at-1, 0):min(at+1, len(sorted))]; !slices.Equal(got, want) {
+		if got, want := slices.Concat(down, up), sorted[max(at-1, 0):min(at+1, len(sorted))]; !slices.Equal(got, want) {
 			t.Fatalf("the keys around %d are %v; want %v", probe, got, want)
 		}
 		return
@@ -166,7 +166,7 @@ func (s *state) expect(t *rapid.T, want model, probe int, all bool) {
 	for key := range s.table.DownFrom(probe - 1) {
 		down = slices.Insert(down, 0, key)
 	}
-	if all, wantAll := append(down, up...), slices.Sorted(maps.Keys(want.table)); !slices.Equal(all, wantAll) {
+	if all, wantAll := slices.Concat(down, up), slices.Sorted(maps.Keys(want.table)); !slices.Equal(all, wantAll) {
 		t.Fatalf("keys are %v; want %v", all, wantAll)
 	}
 	wantValue, wantFound := want.table[probe]

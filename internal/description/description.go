@@ -18,7 +18,7 @@ import (
 // Format is the version of the description, and of the formats that it vouches for.
 const Format = 1
 
-// A Description's zero value is that of a service that has no state yet.
+// A Description is what stored state means. The zero value is that of a service that has none yet.
 type Description struct {
 	Format int `json:"format"`
 	// Pins are the user's settings that shape state.

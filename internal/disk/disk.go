@@ -98,7 +98,7 @@ func (db *DB) open() (p *pebble.DB, err error) {
 	db.opening.Lock()
 	defer db.opening.Unlock()
 	if p = db.pebble.Load(); p == nil {
-		scheduler := &lateScheduler{CompactionScheduler: pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()}
+		scheduler := newLateScheduler()
 		db.options.Experimental.CompactionScheduler = scheduler
 		defer scheduler.open.Store(true)
 		if p, err = pebble.Open(db.dir, db.options); err == nil {
@@ -284,23 +284,4 @@ func (l pebbleLogger) Errorf(format string, args ...any) { l.db.log.Sugar().Debu
 // Fatalf must not return. Nothing is lost: the disk holds committed state only.
 func (l pebbleLogger) Fatalf(format string, args ...any) {
 	l.db.log.Sugar().Fatalf("the state directory cannot be written; free some space, or choose another with --state-dir: "+format, args...)
-}
-
-// A lateScheduler starts no compaction while the database opens, since Open would wait for it.
-type lateScheduler struct {
-	pebble.CompactionScheduler
-	open atomic.Bool
-}
-
-func (s *lateScheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
-	if !s.open.Load() {
-		return false, nil
-	}
-	return s.CompactionScheduler.TrySchedule()
-}
-
-func (s *lateScheduler) UpdateGetAllowedWithoutPermission() {
-	if s.open.Load() {
-		s.CompactionScheduler.UpdateGetAllowedWithoutPermission()
-	}
 }

@@ -63,7 +63,7 @@ func (l *loop) openDisk(dir string) {
 
 func (l *loop) closeDisk() {
 	if l.saved != nil {
-		<-l.saved
+		_ = <-l.saved // the disk has noted any failure itself
 	}
 	for _, kept := range l.logs {
 		kept.view.Close()

@@ -182,7 +182,7 @@ func (s *Scope) deadLetter(subject Subject) {
 		if len(subject.Replay) > limit/4 || subject.Replay == ReplayRow {
 			own[len(own)-1].Value = []byte(ReplayNever)
 		}
-		letter.Headers = append(own, kgo.RecordHeader{Key: "truncated", Value: []byte(strconv.Itoa(len(letter.Value)))})
+		letter.Headers = slices.Concat(own, []kgo.RecordHeader{{Key: "truncated", Value: []byte(strconv.Itoa(len(letter.Value)))}})
 		letter.Key = letter.Key[:min(len(letter.Key), limit/4)]
 		letter.Value = letter.Value[:min(len(letter.Value), limit/4)]
 	}

@@ -4,7 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// ByKey, as a record's partition, has it placed as the Java client would place it.
+// ByKey is the partition of a record that is to be placed as the Java client would place it.
 const ByKey = -1
 
 // DefaultRecordLimit leaves room for batch framing within the 1,000,012 bytes that

@@ -87,7 +87,7 @@ func (m *Merger) slowest(feeds []Progress, skipEmpty bool, scope *Scope) int64 {
 	}
 	grace, least := scope.Observed < m.graceEnd, Never
 	for i, p := range feeds {
-		holds := p.State == Active && !(p.Empty && skipEmpty) || p.State == Idle && grace && p.Watermark != NoTime
+		holds := p.State == Active && (!p.Empty || !skipEmpty) || p.State == Idle && grace && p.Watermark != NoTime
 		if holds && p.Watermark < least {
 			least, m.Slowest = p.Watermark, i
 		}

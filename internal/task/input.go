@@ -152,13 +152,14 @@ func (in *Input) read() {
 			return
 		}
 		t.changed, t.lastRead = true, t.scope.Now
-		done, announced := true, false
-		if in.IsShuffle() {
+		var done, announced bool
+		switch {
+		case in.IsShuffle():
 			in.Offset, in.observed = record.Offset, record.Timestamp.UnixMilli()
 			done, announced = in.receive(record)
-		} else if in.replayed != nil {
+		case in.replayed != nil:
 			done = in.replay(batch.Records)
-		} else {
+		default:
 			in.consume(record)
 			done = !t.stalled()
 		}

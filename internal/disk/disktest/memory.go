@@ -9,7 +9,7 @@ import (
 	"github.com/millrace-go/millrace/changelog"
 )
 
-// A Disk's zero value is empty.
+// A Disk is empty as its zero value.
 type Disk struct {
 	entries btree.Map[string, []byte]
 }
