@@ -147,6 +147,15 @@ func (l *Log) MemoryBytes() (total int) {
 	return total
 }
 
+// Compact frees the memory of superseded entries, in each table where they take much of it.
+func (l *Log) Compact() {
+	for _, t := range l.tables {
+		if t.garbage > max(chunkSize, t.arena.size/4) {
+			t.compact(0)
+		}
+	}
+}
+
 // UnsavedBytes returns how much was flushed or restored since the last Snapshot.
 func (l *Log) UnsavedBytes() (total int) {
 	for _, t := range l.tables {

@@ -45,7 +45,7 @@ type keptLog struct {
 const (
 	// A restart replays what is unsaved, so that is bounded. It is saved sooner when there
 	// is time to spare.
-	maxUnsavedBytes      = 128 << 20
+	maxUnsavedBytes      = 384 << 20
 	spareUnsavedBytes    = 4 << 20
 	spareSaveInterval    = 3 * time.Second
 	saveInterval         = time.Minute
@@ -128,13 +128,19 @@ func (l *loop) noteLogged(last []*kgo.Record) {
 	}
 }
 
-// manageMemory evicts what the disk has, largest tables first, once state takes half its share.
+// manageMemory evicts what the disk has, largest tables first, once state nears its share.
 func (l *loop) manageMemory() {
 	l.keepGlobals()
 	l.measure()
 	limit, busy := l.config.tableBytes(), l.saved != nil || l.snapshots != nil
+	if l.memoryBytes > limit/8*5 { // garbage goes first: it costs no disk reads later
+		for _, kept := range l.logs {
+			kept.log.Compact()
+		}
+		l.measure()
+	}
 	// Evicting copies what stays, so it waits until a save or enough growth makes it worthwhile.
-	if !busy && l.hasSaved && l.memoryBytes > max(limit/2, l.afterEviction+limit/4) {
+	if !busy && l.hasSaved && l.memoryBytes > max(limit/8*7, l.afterEviction+limit/4) {
 		l.evict(limit / 4)
 		l.afterEviction = l.memoryBytes
 	}
@@ -173,7 +179,7 @@ func (l *loop) saveDue(load task.Load) bool {
 		return since > unchangedSaveAfter || l.savedAt.IsZero()
 	}
 	return l.overflowing || since > saveInterval || l.unsavedBytes > maxUnsavedBytes ||
-		l.memoryBytes > limit/2 && l.unsavedBytes > limit/8 ||
+		l.memoryBytes > limit/4*3 && l.unsavedBytes > limit/8 ||
 		!load.Behind && l.unsavedBytes > spareUnsavedBytes && since > spareSaveInterval
 }
 

@@ -15,7 +15,7 @@ func DefaultMemory() int64 {
 // Memory is shared out so that what is live stays near two thirds of it. The rest is garbage
 // that waits for the collector.
 
-// tableBytes is for state. Half of it may be on its way to disk while the other half fills.
+// tableBytes is for state. It is saved at three quarters, and evicted at seven eighths.
 func (c *Config) tableBytes() int { return int(c.Memory / 100 * 35) }
 
 // commitBytes is for the output of one commit; that of the one before may still be in flight.

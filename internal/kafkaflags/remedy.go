@@ -44,7 +44,7 @@ func diagnose(err error) (remedy string, cause error) {
 	case is[*kgo.ErrFirstReadEOF](err) && says("SASL"):
 		return "if it wants a login, add --sasl", errors.New("the broker hung up on the first request")
 	case is[*kgo.ErrFirstReadEOF](err):
-		return "if it wants TLS or a client certificate, add --tls or --tls-cert-file", errors.New("the broker hung up at once")
+		return "if it wants TLS or a client certificate, add --tls or --tls-cert-file, and else correct --brokers", errors.New("the broker hung up at once")
 	}
 	return "start it, or correct --brokers", err
 }
