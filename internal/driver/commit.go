@@ -161,7 +161,7 @@ func (l *loop) closeProducer() {
 	l.retract()
 	if l.outcome != nil {
 		l.abandon()
-		_ = <-l.outcome // whatever it is, the broker is asked next
+		l.log.Debug("abandoned the producer", zap.Error(<-l.outcome))
 		l.outcome, l.inFlight = nil, task.Commit{}
 	}
 	if l.producer != nil && l.producer.client != nil {

@@ -62,9 +62,7 @@ func (l *loop) openDisk(dir string) {
 }
 
 func (l *loop) closeDisk() {
-	if l.saved != nil {
-		_ = <-l.saved // the disk has noted any failure itself
-	}
+	_ = l.awaitSave() // the disk has noted any failure itself
 	for _, kept := range l.logs {
 		kept.view.Close()
 	}
