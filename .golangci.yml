@@ -43,6 +43,7 @@ linters:
             - github.com/millrace-go/millrace/codec
             - github.com/millrace-go/millrace/changelog
             - github.com/millrace-go/millrace/internal/flow
+            - github.com/millrace-go/millrace/internal/recordbatch
         topology:
           list-mode: lax
           files: ["**/topology/*.go", "!$test", "!**/bench/**"]
@@ -51,6 +52,7 @@ linters:
             - github.com/millrace-go/millrace/codec
             - github.com/millrace-go/millrace/changelog
             - github.com/millrace-go/millrace/internal/flow
+            - github.com/millrace-go/millrace/internal/recordbatch
             - github.com/millrace-go/millrace/internal/graph
         processors:
           list-mode: lax
@@ -70,6 +72,7 @@ linters:
             - github.com/millrace-go/millrace/changelog
             - github.com/millrace-go/millrace/topology$
             - github.com/millrace-go/millrace/internal/flow
+            - github.com/millrace-go/millrace/internal/recordbatch
             - github.com/millrace-go/millrace/internal/graph
             - github.com/millrace-go/millrace/internal/task
             - github.com/millrace-go/millrace/internal/disk
@@ -82,6 +85,7 @@ linters:
             - github.com/millrace-go/millrace/changelog
             - github.com/millrace-go/millrace/topology$
             - github.com/millrace-go/millrace/internal/flow
+            - github.com/millrace-go/millrace/internal/recordbatch
             - github.com/millrace-go/millrace/internal/graph
             - github.com/millrace-go/millrace/internal/task
             - github.com/millrace-go/millrace/internal/disk$

@@ -22,8 +22,8 @@ type store struct {
 	backing
 }
 
-// changeOverhead is the memory that a change record takes besides its key and value.
-const changeOverhead = 200
+// changeOverhead is what a change record takes besides its key and value.
+const changeOverhead = 16
 
 // orderOverhead is the memory that a key takes in order besides its bytes.
 const orderOverhead = 40

@@ -184,7 +184,7 @@ func subjectOf[K, V any](c *Context, r *Record[K, V], outermost bool) flow.Subje
 	return flow.Subject{
 		Replay: c.op.Scope.ReplayOfRow(outermost),
 		Key:    readable(codec.Text[K](), r.Key), Value: readable(codec.JSON[V](), r.Value),
-		Headers: toKafkaHeaders(r.Headers), Origin: c.OriginText(r.Origin),
+		Headers: r.Headers, Origin: c.OriginText(r.Origin),
 	}
 }
 

@@ -70,7 +70,7 @@ func (c *Context) TopicName(declared string) string { return c.op.Scope.Topic(de
 // be replayed if it has an origin.
 func (c *Context) DeadLetter(r *Record[[]byte, []byte], cause error) {
 	c.attempt(func() error { return cause }, func() flow.Subject {
-		subject := flow.Subject{Key: r.Key, Value: r.Value, Headers: toKafkaHeaders(r.Headers), Origin: c.OriginText(r.Origin)}
+		subject := flow.Subject{Key: r.Key, Value: r.Value, Headers: r.Headers, Origin: c.OriginText(r.Origin)}
 		if r.Origin == (Origin{}) {
 			subject.Replay = flow.ReplayNever
 		}

@@ -62,33 +62,8 @@ func (o Origin) Compare(other Origin) int {
 	return cmp.Or(cmp.Compare(o.Partition, other.Partition), cmp.Compare(o.Offset, other.Offset), cmp.Compare(o.source, other.source))
 }
 
-// A Header is a Kafka record header.
-type Header struct {
-	Key   string
-	Value []byte
-}
-
-func fromKafkaHeaders(headers []kgo.RecordHeader) []Header {
-	if len(headers) == 0 {
-		return nil
-	}
-	converted := make([]Header, len(headers))
-	for i, h := range headers {
-		converted[i] = Header(h)
-	}
-	return converted
-}
-
-func toKafkaHeaders(headers []Header) []kgo.RecordHeader {
-	if len(headers) == 0 {
-		return nil
-	}
-	converted := make([]kgo.RecordHeader, len(headers))
-	for i, h := range headers {
-		converted[i] = kgo.RecordHeader(h)
-	}
-	return converted
-}
+// A Header is a Kafka record header: a string Key and a []byte Value.
+type Header = kgo.RecordHeader
 
 // RecordCodec returns the form in which whole records are repartitioned and buffered:
 //
@@ -140,7 +115,7 @@ func (c *recordCodec[K, V]) Decode(data []byte, r *Record[K, V]) error {
 	r.Origin = Origin{int32(in.Uvarint()), int64(in.Uvarint()), flow.SourceID(in.Uvarint())}
 	r.Headers = nil
 	for n := in.Uvarint(); n > 0 && in.Err == nil; n-- {
-		r.Headers = append(r.Headers, Header{string(in.Bytes()), slices.Clone(in.Bytes())})
+		r.Headers = append(r.Headers, Header{Key: string(in.Bytes()), Value: slices.Clone(in.Bytes())})
 	}
 	if in.Err != nil {
 		return in.Err

@@ -50,60 +50,56 @@ func (s Stream[K, V]) Route(choose func(K, V) Topic[K, V], topics ...Topic[K, V]
 type writer[K, V any] struct {
 	topic      Topic[K, V]
 	op         *flow.Operator
-	name       string
-	limit      int
-	partitions int
-	scratch    []byte
+	to         *flow.Destination
+	key, value []byte // scratch space
 }
 
 func newWriter[K, V any](ctx *Context, topic Topic[K, V]) *writer[K, V] {
-	name := ctx.op.Scope.Topic(topic.name)
-	return &writer[K, V]{
-		topic: topic, op: ctx.op, name: name, scratch: []byte{},
-		limit: ctx.op.Scope.RecordLimit(name), partitions: int(ctx.op.Scope.Partitions[name]),
-	}
+	scope := ctx.op.Scope
+	return &writer[K, V]{topic: topic, op: ctx.op, to: scope.Destinations[scope.Topic(topic.name)], key: []byte{}, value: []byte{}}
 }
 
 func (w *writer[K, V]) write(r *Record[K, V]) (err error) {
 	scope := w.op.Scope
-	m := kgo.Record{Topic: w.name, Partition: flow.ByKey, Headers: toKafkaHeaders(r.Headers)}
-	if m.Key, err = w.keep(w.topic.key.Append(w.scratch[:0], &r.Key)); err != nil {
+	m := kgo.Record{Partition: flow.ByKey, Headers: r.Headers}
+	if m.Key, err = encode(w.topic.key, &r.Key, &w.key); err != nil {
 		return fmt.Errorf("encode key: %w", err)
 	}
-	if m.Value, err = w.keep(w.topic.value.Append(w.scratch[:0], &r.Value)); err != nil {
+	if m.Value, err = encode(w.topic.value, &r.Value, &w.value); err != nil {
 		return fmt.Errorf("encode value: %w", err)
 	}
 	if m.Key == nil && w.topic.compacted {
 		return errors.New("the key is null, which a compacted topic refuses")
 	}
-	if size := flow.RecordSize(&m); size > w.limit {
-		return fmt.Errorf("the record takes %d bytes, and topic %s accepts %d", size, w.name, w.limit)
+	if size := flow.RecordSize(&m); size > w.to.Limit {
+		return fmt.Errorf("the record takes %d bytes, and topic %s accepts %d", size, w.to.Topic, w.to.Limit)
 	}
 	if w.topic.partitioner != nil && m.Key != nil {
-		partition := w.topic.partitioner(m.Key, w.partitions)
-		if partition < 0 || partition >= w.partitions {
-			return Stop(fmt.Errorf("the partitioner of topic %s chose partition %d; want 0 to %d", w.name, partition, w.partitions-1))
+		partitions := int(w.to.Partitions)
+		partition := w.topic.partitioner(m.Key, partitions)
+		if partition < 0 || partition >= partitions {
+			return Stop(fmt.Errorf("the partitioner of topic %s chose partition %d; want 0 to %d", w.to.Topic, partition, partitions-1))
 		}
 		m.Partition = int32(partition)
 	}
 	if w.topic.stamped && r.Time > 0 {
 		m.Timestamp = time.UnixMilli(min(r.Time, scope.Now))
 	}
-	scope.Send(&m)
+	scope.Send(w.to, &m)
 	w.op.Count(flow.Written)
 	return nil
 }
 
-// keep moves what a codec made from the scratch space to the outbox.
-func (w *writer[K, V]) keep(encoded []byte, err error) ([]byte, error) {
-	if errors.Is(err, codec.ErrNull) {
+// encode returns nil for Kafka's null, and otherwise bytes in the scratch space.
+func encode[T any](c codec.Codec[T], value *T, scratch *[]byte) ([]byte, error) {
+	encoded, err := c.Append((*scratch)[:0], value)
+	switch {
+	case errors.Is(err, codec.ErrNull):
 		return nil, nil
-	}
-	if err != nil {
+	case err != nil:
 		return nil, err
+	case encoded != nil:
+		*scratch = encoded
 	}
-	if encoded != nil {
-		w.scratch = encoded
-	}
-	return w.op.Scope.Outbox.Copy(w.scratch[:len(encoded)]), nil
+	return (*scratch)[:len(encoded)], nil
 }

@@ -60,7 +60,7 @@ func read[K, V any](o *Operator, topic *graph.Topic, holdsRows bool, decode func
 			case err == nil:
 				r.Meta = Meta{
 					Time: m.Timestamp.UnixMilli(), Watermark: NoTime,
-					Origin: Origin{m.Partition, m.Offset, source}, Headers: fromKafkaHeaders(m.Headers),
+					Origin: Origin{m.Partition, m.Offset, source}, Headers: m.Headers,
 				}
 				emitter.Forward(&r)
 			case m.Value == nil && errors.Is(err, codec.ErrNull):

@@ -14,6 +14,7 @@ type instance struct {
 	cluster *Cluster
 	ids     []task.ID
 	host    *task.Host
+	written *task.RecordList
 	tasks   []*task.Task
 	fetched map[*task.Input]int64
 	disks   map[*changelog.Log]*disktest.Disk
@@ -27,7 +28,8 @@ type instance struct {
 func (in *instance) restore() {
 	c := in.cluster
 	in.openGlobals()
-	in.host, in.tasks, in.fetched = task.NewHost(&in.env), nil, map[*task.Input]int64{}
+	in.written = new(task.RecordList)
+	in.host, in.tasks, in.fetched = task.NewHost(&in.env, in.written), nil, map[*task.Input]int64{}
 	in.disks = map[*changelog.Log]*disktest.Disk{}
 	for _, id := range in.ids {
 		t, err := in.host.Open(id)
@@ -88,7 +90,7 @@ func (in *instance) commit() (wrote bool) {
 	if c.stop(err); c.stopped != nil {
 		return false
 	}
-	for _, r := range commit.Records {
+	for _, r := range in.written.Take() {
 		c.append(r)
 	}
 	for _, offset := range commit.Offsets {
@@ -100,7 +102,7 @@ func (in *instance) commit() (wrote bool) {
 		in.evict()
 	}
 	in.answerCalls()
-	return len(commit.Records) > 0
+	return len(commit.Offsets) > 0
 }
 
 // evict moves all state to disk, as if memory were short.

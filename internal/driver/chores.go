@@ -63,7 +63,7 @@ func (l *loop) doChores() {
 			defer cancel()
 			l.cluster.purge(ctx, purgeable)
 			if l.cluster.grown(ctx, env) && env.Drain == 0 {
-				return func() error { return fmt.Errorf("an input topic has gained partitions; %w", errStartOver) }
+				return func() error { return fmt.Errorf("a topic has gained partitions; %w", errStartOver) }
 			}
 			return func() error { return nil }
 		})

@@ -25,10 +25,12 @@ const (
 // A committer is the loop's side of the transactions. At most one is in flight.
 type committer struct {
 	producer *producer
+	packer   *packer
 	// outcome is nil unless the producer is busy, with starting or with inFlight.
 	outcome     chan error
 	abandon     context.CancelFunc
 	inFlight    task.Commit
+	lanes       []*lane // of inFlight
 	beganAt     time.Time
 	commitTimer *time.Timer
 	failures    patience
@@ -63,18 +65,18 @@ func (l *loop) beginCommit() error {
 	if err := cmp.Or(l.disk.Err(), err); err != nil {
 		return err
 	}
-	l.observe(commit)
+	l.observe()
 	if save {
 		l.takeSnapshots()
 	}
-	if len(commit.Records) == 0 {
+	if len(commit.Offsets) == 0 {
 		l.confirm(commit)
 		l.beginSave()
 		return nil
 	}
-	producer, membership, drain := l.producer, l.membership, l.env.Drain
-	l.inFlight = task.Commit{Offsets: commit.Offsets, Logged: commit.Logged, Counts: commit.Counts} // the records are the producer's to free
-	l.occupyProducer(func(ctx context.Context) error { return producer.commit(ctx, commit, membership, drain) })
+	producer, membership, drain, lanes := l.producer, l.membership, l.env.Drain, l.packer.take()
+	l.inFlight, l.lanes = commit, lanes
+	l.occupyProducer(func(ctx context.Context) error { return producer.commit(ctx, lanes, commit.Offsets, membership, drain) })
 	return nil
 }
 
@@ -107,7 +109,7 @@ func (l *loop) settle(err error) error {
 	l.failures.succeeded()
 	l.confirm(commit)
 	l.notePurgeable(commit.Offsets)
-	l.noteLogged(commit.Logged)
+	l.noteLogged(l.lanes)
 	l.beginSave()
 	if l.drain != nil {
 		l.drain.polledAt = time.Time{}
@@ -164,7 +166,7 @@ func (l *loop) closeProducer() {
 		l.log.Debug("abandoned the producer", zap.Error(<-l.outcome))
 		l.outcome, l.inFlight = nil, task.Commit{}
 	}
-	if l.producer != nil && l.producer.client != nil {
-		l.producer.client.Close()
+	if l.producer != nil {
+		l.producer.cluster.client.Close()
 	}
 }

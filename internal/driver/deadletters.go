@@ -222,8 +222,11 @@ func (l *loop) tendReread(s *slot) {
 		return
 	}
 	s.reread = l.restorer.add(s.Reread.Partition, s.Reread.From, func(batch task.Batch) error {
-		l.witness(s, batch.Records, batch.Next)
-		return nil
+		records, err := batch.All()
+		if err == nil {
+			l.witness(s, records, batch.Next)
+		}
+		return err
 	})
 }
 

@@ -1,6 +1,8 @@
 package driver
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,16 +13,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/millrace-go/millrace/internal/recordbatch"
 	"github.com/millrace-go/millrace/internal/task"
 )
 
 const (
-	// A partition is asked for what is likely to decompress to this much.
-	fetchPartitionBytes = 1 << 20
+	fetchPartitionBytes = 512 << 10
 	fetchWait           = 250 * time.Millisecond
 	// A partition that is resumed waits for the fetch in flight, so that is kept short.
 	fetchWaitWhilePaused = 25 * time.Millisecond
-	fetchedRecordSize    = 160 // of a kgo.Record, near enough
 )
 
 // A fetcher reads committed records from the leaders of a changing set of partitions.
@@ -99,7 +100,7 @@ func (f *fetcher) wait() {
 func (f *fetcher) add(p task.Partition, offset int64, deliver func(task.Batch) error) *cursor {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	c := &cursor{Partition: p, deliver: deliver, offset: offset, maxBytes: fetchPartitionBytes / 4, leader: noLeader}
+	c := &cursor{Partition: p, deliver: deliver, offset: offset, maxBytes: fetchPartitionBytes, leader: noLeader}
 	f.cursors[c] = true
 	nudge(f.unlocated)
 	return c
@@ -278,8 +279,6 @@ func (f *fetcher) prepare(id int32, broker *brokerFetcher, interrupt context.Can
 	return request, cursors
 }
 
-var decompressor = kgo.DefaultDecompressor()
-
 // unpack may read and move a cursor's offset unlocked: only its leader's goroutine does.
 func (f *fetcher) unpack(response *kmsg.FetchResponse, cursors map[task.Partition]*cursor, asOf int64) (results []fetched, failed []*cursor, passing error) {
 	names := map[[16]byte]string{} // newer responses name topics by id alone
@@ -295,37 +294,45 @@ func (f *fetcher) unpack(response *kmsg.FetchResponse, cursors map[task.Partitio
 			if c == nil {
 				continue
 			}
-			options := kgo.ProcessFetchPartitionOpts{Offset: c.offset, IsolationLevel: kgo.ReadCommitted(), Topic: c.Topic, Partition: c.Index}
-			lease := new(recordLease)
-			options.Pools = []kgo.Pool{lease}
-			var bytes, compressed, largest int
-			p, next := kgo.ProcessFetchPartition(options, &topic.Partitions[i], decompressor, func(m kgo.FetchBatchMetrics) {
-				bytes += m.UncompressedBytes + m.NumRecords*fetchedRecordSize
-				compressed, largest = compressed+m.CompressedBytes, max(largest, m.CompressedBytes)
-			})
-			if len(p.Records) > 0 {
-				// A broker leaves out a batch that does not fit, unless it is the response's first.
-				c.maxBytes = int32(max(compressed*fetchPartitionBytes/bytes, largest+largest/4, 16<<10))
-			}
-			_, fromBroker := errors.AsType[*kerr.Error](p.Err)
+			batch, err := c.read(&topic.Partitions[i], asOf)
+			_, fromBroker := errors.AsType[*kerr.Error](err)
 			switch {
-			case p.Err == nil:
-				c.offset = next
-				results = append(results, fetched{cursor: c, batch: task.Batch{
-					Records: p.Records, Bytes: bytes, Next: next, End: p.HighWatermark, Stable: p.LastStableOffset, AsOf: asOf, Release: lease.release,
-				}})
-			case errors.Is(p.Err, kerr.OffsetOutOfRange):
+			case err == nil:
+				results = append(results, fetched{cursor: c, batch: batch})
+			case errors.Is(err, kerr.OffsetOutOfRange):
 				f.fail(c)
 				results = append(results, fetched{cursor: c, err: outOfRangeError{c.Partition, c.offset}})
-			case isLasting(p.Err) || !fromBroker:
+			case isLasting(err) || !fromBroker:
 				f.fail(c)
-				results = append(results, fetched{cursor: c, err: fmt.Errorf("read %s at offset %d: %w", c.Partition, c.offset, p.Err)})
+				results = append(results, fetched{cursor: c, err: err})
 			default:
-				failed, passing = append(failed, c), fmt.Errorf("%s: %w", c.Partition, p.Err)
+				failed, passing = append(failed, c), err
 			}
 		}
 	}
 	return results, failed, passing
+}
+
+// read unpacks only the first records, and moves the cursor past them all.
+func (c *cursor) read(p *kmsg.FetchResponseTopicPartition, asOf int64) (batch task.Batch, err error) {
+	if len(p.RecordBatches) < fetchPartitionBytes/8 {
+		p.RecordBatches = bytes.Clone(p.RecordBatches) // or a few records would keep a whole response in memory
+	}
+	reader, err := recordbatch.NewReader(c.Topic, p, c.offset)
+	if err = cmp.Or(kerr.ErrorForCode(p.ErrorCode), err); err != nil {
+		return batch, fmt.Errorf("read %s at offset %d: %w", c.Partition, c.offset, err)
+	}
+	first, err := reader.Next()
+	if err != nil {
+		return batch, err
+	}
+	// A broker leaves out a batch that does not fit, unless it is the response's first.
+	c.offset, c.maxBytes = reader.End, int32(max(fetchPartitionBytes, reader.Largest+reader.Largest/4))
+	batch = task.Batch{Records: first, Next: reader.End, End: p.HighWatermark, Stable: p.LastStableOffset, AsOf: asOf}
+	if len(first) > 0 {
+		batch.More, batch.Bytes = reader.Next, len(p.RecordBatches)+reader.Unpacked()
+	}
+	return batch, nil
 }
 
 func (f *fetcher) relocate(cursors []*cursor) {

@@ -73,7 +73,7 @@ func (l *loop) readGlobal(g *globalCopy, declared *graph.Global) {
 			g.Current = err == nil && reached()
 			for _, p := range partitions {
 				l.restorer.add(p, starts[p], func(batch task.Batch) error {
-					err := g.Fold(batch.Records)
+					err := batch.Each(g.Fold)
 					starts[p] = batch.Next
 					g.Current = g.Current || reached()
 					return g.failure(err)

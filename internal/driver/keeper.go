@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"go.uber.org/zap"
 
 	"github.com/millrace-go/millrace/changelog"
@@ -118,10 +117,10 @@ func (l *loop) release(kept *keptLog) {
 	l.snapshots = slices.DeleteFunc(l.snapshots, func(part disk.Part) bool { return partitionOf(part.Mark) == kept.Partition })
 }
 
-func (l *loop) noteLogged(last []*kgo.Record) {
-	for _, r := range last {
-		if kept := l.logs[task.Partition{Topic: r.Topic, Index: r.Partition}]; kept != nil {
-			kept.next = r.Offset + 1
+func (l *loop) noteLogged(written []*lane) {
+	for _, lane := range written {
+		if kept := l.logs[lane.Partition]; kept != nil {
+			kept.next = lane.next
 		}
 	}
 }

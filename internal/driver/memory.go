@@ -21,7 +21,7 @@ func (c *Config) tableBytes() int { return int(c.Memory / 100 * 35) }
 // commitBytes is for the output of one commit; that of the one before may still be in flight.
 func (c *Config) commitBytes() int { return int(min(c.Memory/16, 32<<20)) }
 
-// queueBytes is for input that is fetched and decompressed.
+// queueBytes is for input that is fetched, and mostly still compressed.
 func (c *Config) queueBytes() int { return int(min(c.Memory/16, 32<<20)) }
 
 // fetchBytes is for one response, which may take ten times as much once it is decompressed.

@@ -60,7 +60,8 @@ func (l *loop) resetTasks() {
 	for _, s := range l.slots {
 		l.closeSlot(s)
 	}
-	l.host = task.NewHost(l.env)
+	l.packer = &packer{compressor: compressorOf(l.cluster.client), samples: sampler{deadLetters: l.env.Plan.DeadLetters()}}
+	l.host = task.NewHost(l.env, l.packer)
 	l.host.Workers, l.host.RoundBytes = runtime.GOMAXPROCS(0), l.config.commitBytes()/2
 }
 

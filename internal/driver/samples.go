@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/millrace-go/millrace/internal/flow"
+	"github.com/millrace-go/millrace/internal/recordbatch"
 	"github.com/millrace-go/millrace/internal/task"
 )
 
@@ -30,36 +31,50 @@ type unconfirmed struct {
 }
 
 // observe must directly follow Host.Commit.
-func (l *loop) observe(commit task.Commit) {
+func (l *loop) observe() {
 	l.evaluateQueries()
-	total, deadLetters := Status{History: History{Counts: commit.Counts}}.Total(), l.env.Plan.DeadLetters()
-	l.unconfirmed.dead = sample(commit.Records, total[flow.DeadLettered], []string{"origin", "operator", "cause"},
-		func(r *kgo.Record) bool { return r.Topic == deadLetters })
-	l.unconfirmed.late = sample(commit.Records, total[flow.Late], []string{"origin", "window", "watermark", "reason"},
-		func(r *kgo.Record) bool { return len(r.Headers) >= 4 && r.Topic != deadLetters })
+	l.unconfirmed.late, l.unconfirmed.dead = l.packer.samples.take()
 }
 
-// sample copies, newest first, some of the count records that match and have all the headers.
-func sample(records []*kgo.Record, count int64, headers []string, matches func(*kgo.Record) bool) (samples []Sample) {
-	for i := len(records) - 1; i >= 0 && int64(len(samples)) < min(count, maxSamples); i-- {
-		r := records[i]
-		if !matches(r) {
-			continue
-		}
-		var own map[string]string
-		for _, h := range r.Headers {
-			if slices.Contains(headers, h.Key) {
-				if own == nil {
-					own = map[string]string{}
-				}
-				own[h.Key] = beginning(h.Value)
-			}
-		}
-		if len(own) == len(headers) {
-			samples = append(samples, Sample{time.Now(), r.Topic, beginning(r.Key), beginning(r.Value), own})
+// A sampler keeps the first late records and dead letters of a commit.
+type sampler struct {
+	deadLetters string // the topic
+	late, dead  []Sample
+}
+
+func (s *sampler) consider(out *flow.Outgoing, body []byte) {
+	if out.To.Topic == s.deadLetters {
+		s.dead = addSample(s.dead, out, body, "origin", "operator", "cause")
+	} else if out.Late {
+		s.late = addSample(s.late, out, body, "origin", "window", "watermark", "reason")
+	}
+}
+
+// take returns the samples newest first.
+func (s *sampler) take() (late, dead []Sample) {
+	late, dead, s.late, s.dead = s.late, s.dead, nil, nil
+	slices.Reverse(late)
+	slices.Reverse(dead)
+	return late, dead
+}
+
+// addSample passes over a record that lacks one of the headers.
+func addSample(samples []Sample, out *flow.Outgoing, body []byte, headers ...string) []Sample {
+	if len(samples) == maxSamples {
+		return samples
+	}
+	var r kgo.Record
+	recordbatch.ReadBody(body, &r)
+	own := map[string]string{}
+	for _, h := range r.Headers {
+		if slices.Contains(headers, h.Key) {
+			own[h.Key] = beginning(h.Value)
 		}
 	}
-	return samples
+	if len(own) < len(headers) {
+		return samples
+	}
+	return append(samples, Sample{time.Now(), out.To.Topic, beginning(r.Key), beginning(r.Value), own})
 }
 
 func beginning(data []byte) string {

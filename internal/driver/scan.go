@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -56,10 +57,11 @@ func (c *cluster) scanSpans(ctx context.Context, config *Config, spans map[task.
 			return ctx.Err()
 		case results := <-f.out:
 			for _, result := range results {
-				if result.err != nil {
-					return result.err
+				records, err := result.batch.All()
+				if err := cmp.Or(result.err, err); err != nil {
+					return err
 				}
-				for _, r := range result.batch.Records {
+				for _, r := range records {
 					handle(r)
 				}
 				if p := result.cursor.Partition; result.batch.Next >= ends[p] {

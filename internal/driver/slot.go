@@ -65,8 +65,7 @@ func (l *loop) follow(f *follower, apply func([]*kgo.Record) error) {
 		if f.next, f.end, f.known = batch.Next, batch.End, true; f.next >= f.end {
 			f.currentAt = time.UnixMilli(batch.AsOf)
 		}
-		defer batch.Release()
-		return apply(batch.Records)
+		return batch.Each(apply)
 	})
 }
 

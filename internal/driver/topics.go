@@ -273,9 +273,9 @@ func checkSettings(topic graph.PlannedTopic, actual map[string]string, limits ma
 // batchFraming is the room that a batch needs around a record.
 const batchFraming = 512
 
-// grown reports whether a topic that a stage reads has gained partitions.
+// grown reports whether one of the topics has gained partitions.
 func (c *cluster) grown(ctx context.Context, env *task.Env) bool {
-	described, _, _ := c.describe(ctx, inputTopics(env.Plan)...) // an outage is reported elsewhere
+	described, _, _ := c.describe(ctx, topicNames(env.Plan)...) // an outage is reported elsewhere
 	for name, info := range described {
 		if int32(len(info.leaders)) > env.Partitions[name] {
 			return true

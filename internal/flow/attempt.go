@@ -173,11 +173,8 @@ func (s *Scope) deadLetter(subject Subject) {
 	kept := slices.DeleteFunc(slices.Clone(subject.Headers), func(h kgo.RecordHeader) bool {
 		return IsDeadLetterHeader(h.Key)
 	})
-	letter := kgo.Record{
-		Topic: s.DeadLetterTopic, Partition: ByKey,
-		Key: slices.Clone(subject.Key), Value: slices.Clone(subject.Value), Headers: append(kept, own...),
-	}
-	if limit := s.RecordLimit(letter.Topic); RecordSize(&letter) > limit {
+	letter := kgo.Record{Partition: ByKey, Key: subject.Key, Value: subject.Value, Headers: append(kept, own...)}
+	if limit := s.DeadLetters.Limit; RecordSize(&letter) > limit {
 		// The origin header still leads to the whole record.
 		if len(subject.Replay) > limit/4 || subject.Replay == ReplayRow {
 			own[len(own)-1].Value = []byte(ReplayNever)
@@ -186,7 +183,7 @@ func (s *Scope) deadLetter(subject Subject) {
 		letter.Key = letter.Key[:min(len(letter.Key), limit/4)]
 		letter.Value = letter.Value[:min(len(letter.Value), limit/4)]
 	}
-	s.Send(&letter)
+	s.Send(s.DeadLetters, &letter)
 	a.culprit.Count(DeadLettered)
 	a.root.Streak++
 	a.root.LastFailure = a.culprit.Name + ": " + cause + " (at " + subject.Origin + ")"

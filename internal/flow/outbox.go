@@ -1,7 +1,13 @@
 package flow
 
 import (
+	"iter"
+	"slices"
+	"sync"
+
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/internal/recordbatch"
 )
 
 // ByKey is the partition of a record that is to be placed as the Java client would place it.
@@ -14,14 +20,6 @@ const DefaultRecordLimit = 999_000
 // MaxInputBytes bounds the RecordSize of what is decoded, since decoding takes a multiple of it.
 const MaxInputBytes = 64 << 20
 
-// RecordLimit returns the greatest RecordSize that topic accepts.
-func (s *Settings) RecordLimit(topic string) int {
-	if limit, lower := s.RecordLimits[topic]; lower {
-		return limit
-	}
-	return DefaultRecordLimit
-}
-
 // RecordSize bounds the bytes that r takes in a batch.
 func RecordSize(r *kgo.Record) int {
 	size := len(r.Key) + len(r.Value) + 32
@@ -31,67 +29,98 @@ func RecordSize(r *kgo.Record) int {
 	return size
 }
 
-// An Outbox holds a task's records until the next commit takes them.
+// A Destination is a topic that tasks can write.
+type Destination struct {
+	Topic      string
+	Partitions int32
+	// Limit is the greatest RecordSize that the topic accepts.
+	Limit int
+	// Index numbers an instance's destinations from zero.
+	Index int
+}
+
+// An Outgoing is a record in an outbox.
+type Outgoing struct {
+	To        *Destination
+	Partition int32
+	// Late says that it has the headers of a late record.
+	Late bool
+	// Time is in epoch milliseconds, or zero for the time of writing.
+	Time int64
+
+	start int // of its body
+}
+
+// An Outbox holds a task's records until its host takes them, which is at the end of each turn.
 type Outbox struct {
-	records []*kgo.Record
-	bytes   int
-	// Records and their bytes are cut from slabs, to spare an allocation for each.
-	recordSlab []kgo.Record
-	byteSlab   []byte
+	*mail // nil while empty, so that a quiet task holds no memory
 }
 
-const (
-	recordOverhead = 160 // the size of a kgo.Record, near enough
-	recordsPerSlab = 128
-	bytesPerSlab   = 64 << 10
-)
-
-// Bytes estimates the memory that the waiting records take.
-func (o *Outbox) Bytes() int { return o.bytes }
-
-// Copy returns a copy of data that lives as long as a record needs it. Nil, which
-// is Kafka's null, stays nil.
-func (o *Outbox) Copy(data []byte) []byte {
-	if data == nil {
-		return nil
-	}
-	if o.byteSlab == nil || len(data) > len(o.byteSlab) {
-		if len(data) > bytesPerSlab/4 {
-			return append([]byte{}, data...)
-		}
-		o.byteSlab = make([]byte, bytesPerSlab)
-	}
-	kept := o.byteSlab[:len(data):len(data)]
-	o.byteSlab = o.byteSlab[copy(kept, data):]
-	return kept
+type mail struct {
+	records []Outgoing
+	bodies  []byte
 }
 
-// Send queues a copy of r, and returns it. The bytes that r points to must not change afterwards.
-func (s *Scope) Send(r *kgo.Record) *kgo.Record {
+var spareMail = sync.Pool{New: func() any { return new(mail) }}
+
+// Bytes returns the size of the waiting records.
+func (o *Outbox) Bytes() int {
+	if o.mail == nil {
+		return 0
+	}
+	return len(o.bodies)
+}
+
+var javaPlacement = kgo.StickyKeyPartitioner(nil).ForTopic("")
+
+// Send queues a copy of r's key, value, headers and timestamp, for r's partition of a topic.
+func (s *Scope) Send(to *Destination, r *kgo.Record) {
 	o := &s.Outbox
-	if len(o.recordSlab) == 0 {
-		o.recordSlab = make([]kgo.Record, recordsPerSlab)
+	if o.mail == nil {
+		o.mail = spareMail.Get().(*mail)
 	}
-	kept := &o.recordSlab[0]
-	*kept, o.recordSlab = *r, o.recordSlab[1:]
-	o.records = append(o.records, kept)
-	size := RecordSize(r) + recordOverhead
-	o.bytes, s.budget.bytes = o.bytes+size, s.budget.bytes-size
+	out := Outgoing{To: to, Partition: r.Partition, start: len(o.bodies)}
+	switch {
+	case r.Partition != ByKey:
+	case r.Key == nil: // a task's records keep their order
+		out.Partition = s.Partition % to.Partitions
+	default:
+		s.placed.Key = r.Key
+		out.Partition = int32(javaPlacement.Partition(&s.placed, int(to.Partitions)))
+	}
+	if !r.Timestamp.IsZero() {
+		out.Time = r.Timestamp.UnixMilli()
+	}
+	out.Late = slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == "watermark" })
+	o.records, o.bodies = append(o.records, out), recordbatch.AppendBody(o.bodies, r.Key, r.Value, r.Headers)
+	s.budget.bytes -= len(o.bodies) - out.start
 	s.Journal.Record(o, 0)
-	return kept
 }
 
 // Undo takes back the last record.
 func (o *Outbox) Undo(uint64) {
 	last := len(o.records) - 1
-	o.bytes -= RecordSize(o.records[last]) + recordOverhead
-	o.records = o.records[:last]
+	o.records, o.bodies = o.records[:last], o.bodies[:o.records[last].start]
 }
 
-// MoveTo empties the outbox onto the end of records.
-func (o *Outbox) MoveTo(records []*kgo.Record) []*kgo.Record {
-	records = append(records, o.records...)
-	clear(o.records)
-	o.records, o.bytes = o.records[:0], 0
-	return records
+// All yields the records in order, each with what recordbatch.AppendBody made of it.
+func (o *Outbox) All() iter.Seq2[*Outgoing, []byte] {
+	return func(yield func(*Outgoing, []byte) bool) {
+		for i := range o.records {
+			end := len(o.bodies)
+			if i+1 < len(o.records) {
+				end = o.records[i+1].start
+			}
+			if !yield(&o.records[i], o.bodies[o.records[i].start:end]) {
+				return
+			}
+		}
+	}
+}
+
+// Clear empties an outbox that has records.
+func (o *Outbox) Clear() {
+	o.records, o.bodies = o.records[:0], o.bodies[:0]
+	spareMail.Put(o.mail)
+	o.mail = nil
 }

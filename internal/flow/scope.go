@@ -19,12 +19,10 @@ type Settings struct {
 	IdleTimeout int64
 	// Topic returns the cluster's name for a declared topic.
 	Topic func(declared string) string
-	// DeadLetterTopic takes the records that fail.
-	DeadLetterTopic string
-	// Partitions has the partition count of each topic, by the cluster's name for it.
-	Partitions map[string]int32
-	// RecordLimits has the topics that take less than DefaultRecordLimit.
-	RecordLimits map[string]int
+	// Destinations has each topic, by the cluster's name for it.
+	Destinations map[string]*Destination
+	// DeadLetters takes the records that fail.
+	DeadLetters *Destination
 	// SourceTopics names the topic behind each SourceID.
 	SourceTopics map[SourceID]string
 	// Globals are by name.
@@ -71,6 +69,7 @@ type Scope struct {
 
 	attempts attempts
 	budget   budget
+	placed   kgo.Record // scratch space for the partitioner
 }
 
 // A Call runs outside the task. The function it returns runs in the task again.

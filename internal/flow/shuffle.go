@@ -46,20 +46,21 @@ func SplitShuffleRecord(value []byte) (kind byte, body []byte, err error) {
 // A Shuffle packs one task's rows for a repartition topic, many to a record.
 type Shuffle struct {
 	scope *Scope
-	topic string
+	to    *Destination
 	lanes []lane
 	bytes int
 }
 
-// A lane holds the rows for one partition.
+// A lane holds the values of the records for one partition.
 type lane struct {
 	data []byte
 	cuts []int // where a new record starts
 }
 
 // NewShuffle returns the sending end of topic.
-func NewShuffle(scope *Scope, topic string, partitions int32) *Shuffle {
-	return &Shuffle{scope: scope, topic: topic, lanes: make([]lane, partitions)}
+func NewShuffle(scope *Scope, topic string) *Shuffle {
+	to := scope.Destinations[topic]
+	return &Shuffle{scope: scope, to: to, lanes: make([]lane, to.Partitions)}
 }
 
 // Bytes returns the size of the rows that are not in the outbox yet.
@@ -79,8 +80,11 @@ func (s *Shuffle) Add(key, row []byte) error {
 	if len(l.cuts) > 0 {
 		start = l.cuts[len(l.cuts)-1]
 	}
-	if before > start && before-start+len(row) > rowsTargetSize {
-		l.cuts = append(l.cuts, before)
+	if before > 0 && before-start+len(row) > rowsTargetSize {
+		l.cuts, start = append(l.cuts, before), before
+	}
+	if before == start {
+		l.data = append(l.data, shuffleVersion, KindRows)
 	}
 	l.data = AppendBytes(l.data, row)
 	s.bytes += len(l.data) - before
@@ -108,8 +112,7 @@ func (s *Shuffle) Seal() {
 		l, start := &s.lanes[partition], 0
 		for _, end := range append(l.cuts, len(l.data)) {
 			if end > start {
-				value := append(ShuffleHeader(KindRows), l.data[start:end]...)
-				s.scope.Send(&kgo.Record{Topic: s.topic, Partition: int32(partition), Value: value})
+				s.scope.Send(s.to, &kgo.Record{Partition: int32(partition), Value: l.data[start:end]})
 			}
 			start = end
 		}

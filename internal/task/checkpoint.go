@@ -116,25 +116,28 @@ func (t *Task) restoreCheckpoint(key, value []byte) error {
 	return nil
 }
 
-// saveState queues the change records of everything that differs from the last commit, and
-// returns the last for each changelog.
-func (t *Task) saveState() (logged []*kgo.Record) {
-	scope := t.scope
-	write := func(to Partition, key, value []byte) *kgo.Record {
-		return scope.Send(&kgo.Record{Topic: to.Topic, Partition: to.Index, Key: scope.Outbox.Copy(key), Value: scope.Outbox.Copy(value)})
+// collectBytes keeps a large flush from passing through memory uncompressed all at once.
+const collectBytes = 256 << 10
+
+// saveState writes the change records of everything that differs from the last commit.
+func (h *Host) saveState(t *Task) {
+	writerTo := func(p Partition) func(key, value []byte) {
+		to, record := h.settings.Destinations[p.Topic], kgo.Record{Partition: p.Index}
+		return func(key, value []byte) {
+			record.Key, record.Value = key, value
+			if t.scope.Send(to, &record); t.scope.Outbox.Bytes() > collectBytes {
+				h.collect(t)
+			}
+		}
 	}
 	for _, c := range t.Changelogs() {
-		var last *kgo.Record
-		c.Log.Flush(func(key, value []byte) { last = write(c.Partition, key, value) })
-		if last != nil {
-			logged = append(logged, last)
-		}
+		c.Log.Flush(writerTo(c.Partition))
 	}
 	for _, c := range t.checkpoints {
 		if value := c.Save([]byte{checkpointVersion}); !bytes.Equal(value, c.saved) {
 			c.saved = value
-			write(t.Positions(), c.key, value)
+			writerTo(t.Positions())(c.key, value)
 		}
 	}
-	return logged
+	h.collect(t)
 }

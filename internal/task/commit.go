@@ -9,15 +9,11 @@ import (
 	"github.com/millrace-go/millrace/internal/graph"
 )
 
-// A Commit is the content of one transaction.
+// A Commit is the content of one transaction, besides the records in the spool.
 type Commit struct {
-	// Records must be written in this order.
-	Records []*kgo.Record
-	// Offsets is never empty when Records is not: committing an offset under the
-	// group's generation is what fences a stale owner.
+	// Offsets is empty only if the spool is: committing an offset under the group's
+	// generation is what fences a stale owner.
 	Offsets []Offset
-	// Logged has the last of Records in each changelog partition.
-	Logged []*kgo.Record
 	// Counts are by operator.
 	Counts map[*graph.Node]flow.Counts
 }
@@ -56,31 +52,32 @@ func (h *Host) Commit(now int64) (Commit, error) {
 		return commit, err
 	}
 	h.announce(true)
-	announced := len(h.records) > 0
+	announced := h.spool.Bytes() > 0
 	for i, t := range started {
 		finish, finishMoved := t.finish()
 		if finishMoved {
 			t.checkpoints[0].saved = nil // a transaction needs a record to carry its offsets
 		}
-		commit.Logged = append(commit.Logged, t.saveState()...)
-		if t.scope.Outbox.Bytes() > 0 || announced && i == 0 {
+		h.saveState(t)
+		if t.wrote || announced && i == 0 {
 			commit.Offsets = t.appendOffsets(commit.Offsets, finish)
 		}
-		h.collect(t)
 		for _, op := range t.operators {
 			counts := commit.Counts[op.node]
 			counts.Add(op.Counts)
 			commit.Counts[op.node], op.Counts = counts, flow.Counts{}
 		}
-		t.changed = false
+		t.changed, t.wrote = false, false
 	}
-	commit.Records, h.records, h.bytes = h.records, nil, 0
 	return commit, nil
 }
 
 func (h *Host) collect(t *Task) {
-	h.bytes += t.scope.Outbox.Bytes()
-	h.records = t.scope.Outbox.MoveTo(h.records)
+	if outbox := &t.scope.Outbox; outbox.Bytes() > 0 {
+		h.spool.Add(outbox)
+		outbox.Clear()
+		t.wrote = true
+	}
 }
 
 func (t *Task) appendOffsets(offsets []Offset, finish Finish) []Offset {
@@ -191,7 +188,7 @@ func (h *Host) announceShuffle(tasks []*Task, sender int, always bool) {
 		return
 	}
 	for partition := range h.env.Partitions[topic] {
-		h.records = append(h.records, &kgo.Record{Topic: topic, Partition: partition, Value: value})
-		h.bytes += len(value)
+		tasks[0].scope.Send(h.settings.Destinations[topic], &kgo.Record{Partition: partition, Value: value})
 	}
+	h.collect(tasks[0])
 }

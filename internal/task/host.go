@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/internal/graph"
 )
@@ -32,16 +30,22 @@ type Host struct {
 	Patient bool
 	aligner aligner
 
-	// What the next commit holds already.
-	records []*kgo.Record
-	bytes   int
+	spool Spool
 }
 
-// NewHost returns a host without tasks.
-func NewHost(env *Env) *Host {
-	return &Host{env: env, Workers: 1, aligner: aligner{lead: 1000}, RoundBytes: math.MaxInt, settings: &flow.Settings{
-		IdleTimeout: env.IdleTimeout, Topic: env.Plan.Topic, DeadLetterTopic: env.Plan.DeadLetters(), Partitions: env.Partitions,
-		RecordLimits: env.RecordLimits, SourceTopics: env.Plan.SourceTopics(), Globals: env.Globals, Incarnation: env.Incarnation,
+// NewHost returns a host without tasks, which will write to spool.
+func NewHost(env *Env, spool Spool) *Host {
+	destinations := map[string]*flow.Destination{}
+	for topic, partitions := range env.Partitions {
+		limit, lower := env.RecordLimits[topic]
+		if !lower {
+			limit = flow.DefaultRecordLimit
+		}
+		destinations[topic] = &flow.Destination{Topic: topic, Partitions: partitions, Limit: limit, Index: len(destinations)}
+	}
+	return &Host{env: env, spool: spool, Workers: 1, aligner: aligner{lead: 1000}, RoundBytes: math.MaxInt, settings: &flow.Settings{
+		IdleTimeout: env.IdleTimeout, Topic: env.Plan.Topic, Destinations: destinations, DeadLetters: destinations[env.Plan.DeadLetters()],
+		SourceTopics: env.Plan.SourceTopics(), Globals: env.Globals, Incarnation: env.Incarnation,
 	}}
 }
 
@@ -110,6 +114,7 @@ func (h *Host) giveTurn(t *Task, now int64, length time.Duration) {
 		defer time.AfterFunc(length, t.scope.Expire).Stop()
 	}
 	t.turn(now)
+	h.collect(t)
 }
 
 // failure also adds up each operator's run of dead letters over the partitions.
@@ -154,13 +159,12 @@ type Load struct {
 
 // Load sums up the started tasks.
 func (h *Host) Load() Load {
-	load := Load{Bytes: h.bytes}
+	load := Load{Bytes: h.spool.Bytes()}
 	for _, t := range h.started() {
 		busy := t.busy()
 		behind := t.behind()
 		load.Busy, load.Behind = load.Busy || busy, load.Behind || behind
 		load.Changed = load.Changed || t.changed
-		load.Bytes += t.scope.Outbox.Bytes()
 		for _, in := range t.Inputs {
 			if in.hasRecords() && behind {
 				load.Queued += in.queued

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 
@@ -9,25 +10,6 @@ import (
 	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/internal/graph"
 )
-
-// A Batch is what one fetch said about one partition.
-type Batch struct {
-	// Records are committed, and follow those of the batch before.
-	Records []*kgo.Record
-	// Bytes is their size in memory, roughly.
-	Bytes int
-	// Next is the offset after the batch, past any markers and aborted records.
-	Next int64
-	// End is the high watermark. Undecided records lie below it, so a partition that
-	// has some is not caught up.
-	End int64
-	// Stable is the last stable offset, up to which a fetch can read.
-	Stable int64
-	// AsOf is when the fetch was sent, in epoch milliseconds.
-	AsOf int64
-	// Release, if set, is called once Records are no longer in use.
-	Release func()
-}
 
 // Unknown is an offset that has not been learned yet.
 const Unknown = -1
@@ -105,6 +87,11 @@ func (in *Input) Push(batch Batch) {
 		in.queue[last].Next, in.queue[last].AsOf = batch.Next, batch.AsOf
 		return
 	}
+	if in.replayed != nil { // one reread vouches for all the dead letters that are in hand
+		all, err := batch.All()
+		batch.Records, batch.More = all, nil
+		in.failOn(err)
+	}
 	in.queue = append(in.queue, batch)
 }
 
@@ -167,8 +154,10 @@ func (in *Input) read() {
 			t.interrupted = true
 			return
 		}
-		in.Offset, batch.Records = record.Offset+1, batch.Records[1:]
-		if announced {
+		if in.Offset, batch.Records = record.Offset+1, batch.Records[1:]; len(batch.Records) == 0 {
+			in.failOn(batch.refill())
+		}
+		if announced || t.scope.Fatal != nil {
 			return
 		}
 	}
@@ -176,11 +165,13 @@ func (in *Input) read() {
 	if in.caughtUp() {
 		in.observed = batch.AsOf
 	}
-	if in.queued -= batch.Bytes; batch.Release != nil {
-		batch.Release()
-	}
+	in.queued -= batch.Bytes
 	in.queue[0] = Batch{}
 	in.queue = in.queue[1:]
+}
+
+func (in *Input) failOn(unreadable error) {
+	in.task.scope.Fatal = cmp.Or(in.task.scope.Fatal, unreadable)
 }
 
 // consume gives a record to every source of the topic in one attempt, so that a bad

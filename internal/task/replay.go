@@ -177,7 +177,7 @@ func (in *Input) resend(how string, original *kgo.Record) error {
 		in.replayed.readers[0].Count(flow.Filtered)
 		return nil
 	}
-	shuffle, fields := flow.NewShuffle(t.scope, topic, t.env.Partitions[topic]), flow.Reader{Data: row}
+	shuffle, fields := flow.NewShuffle(t.scope, topic), flow.Reader{Data: row}
 	err := shuffle.Add(fields.Bytes(), row)
 	shuffle.Seal()
 	return err

@@ -45,7 +45,8 @@ func (r *rig) append(topic string, key, value []byte) {
 // run restores the tasks from what is committed, and gives them a bounded amount of work.
 func (r *rig) run() error {
 	const rounds = 8
-	host, pushed := task.NewHost(&r.env), map[*task.Input]int64{}
+	written := new(task.RecordList)
+	host, pushed := task.NewHost(&r.env, written), map[*task.Input]int64{}
 	host.Steps = 1000
 	for _, id := range r.env.IDs() {
 		t, err := host.Open(id)
@@ -83,7 +84,7 @@ func (r *rig) run() error {
 		if err != nil {
 			return err
 		}
-		for _, record := range commit.Records {
+		for _, record := range written.Take() {
 			r.append(record.Topic, record.Key, record.Value)
 			r.logs[record.Topic][len(r.logs[record.Topic])-1].Headers = record.Headers
 		}

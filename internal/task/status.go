@@ -162,7 +162,7 @@ func Survey(plan *graph.Plan) (states []Changelog, err error) {
 	}
 	env.OpenGlobals()
 	for _, stage := range plan.Stages {
-		t, err := NewHost(env).Open(ID{Stage: stage.Index})
+		t, err := NewHost(env, new(RecordList)).Open(ID{Stage: stage.Index})
 		if err != nil {
 			return nil, err
 		}

@@ -93,6 +93,7 @@ type Task struct {
 
 	started                      bool
 	changed                      bool  // since the last commit, in a way that deserves a prompt one
+	wrote                        bool  // since the last commit
 	interrupted                  bool  // the last turn ended with work left
 	lastTurn, lastRead, resumeAt int64 // wall times
 }
@@ -147,8 +148,7 @@ func (t *Task) newOperator(node *graph.Node) *operator {
 		op.Log = changelog.NewLog(&t.scope.Journal, op.Fail)
 	}
 	if node.Sends {
-		topic := t.env.Plan.Repartition(node)
-		op.Shuffle = flow.NewShuffle(t.scope, topic, t.env.Partitions[topic])
+		op.Shuffle = flow.NewShuffle(t.scope, t.env.Plan.Repartition(node))
 	}
 	return op
 }
