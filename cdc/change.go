@@ -39,6 +39,12 @@ func (o Op) AppendText(dst []byte) ([]byte, error) {
 	return append(dst, opNames[o]...), nil
 }
 
+// AppendJSON implements codec.JSONAppender.
+func (o Op) AppendJSON(dst []byte) ([]byte, error) {
+	dst, err := o.AppendText(append(dst, '"'))
+	return append(dst, '"'), err
+}
+
 // MarshalText returns [Op.String].
 func (o Op) MarshalText() ([]byte, error) { return o.AppendText(nil) }
 

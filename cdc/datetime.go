@@ -138,6 +138,9 @@ func (d DateTime) appendJSON(dst []byte) []byte {
 // MarshalJSON returns the wall clock as a string, or null. It never fails.
 func (d DateTime) MarshalJSON() ([]byte, error) { return d.appendJSON(make([]byte, 0, 28)), nil }
 
+// AppendJSON implements codec.JSONAppender.
+func (d DateTime) AppendJSON(dst []byte) ([]byte, error) { return d.appendJSON(dst), nil }
+
 // MarshalJSONTo is MarshalJSON without an allocation.
 func (d DateTime) MarshalJSONTo(enc *jsontext.Encoder) error {
 	return enc.WriteValue(d.appendJSON(enc.AvailableBuffer()))

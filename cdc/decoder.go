@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/go-faster/jx"
 )
 
 // ErrLostChanges is the cause when a message says that the table changed but
@@ -168,16 +166,13 @@ func (d *Decoder[T]) decodeStatement() error {
 			d.rebuildBefore(r, &row.Change, cells, old)
 		}
 	}
-	if count == 1 {
-		return nil
+	if count > 1 {
+		s.json.Reset(s.data.text)
+		for i := range s.json.Elements() {
+			d.rows[i].Raw = s.json.Skip()
+		}
 	}
-	rows := d.rows
-	return s.data.start.Arr(func(j *jx.Decoder) (err error) {
-		j.Next() // passes over white space
-		rows[0].Raw, err = j.Raw()
-		rows = rows[1:]
-		return err
-	})
+	return nil
 }
 
 // rebuildBefore lays the changed columns' earlier values over the new row.
@@ -243,11 +238,8 @@ func (d *Decoder[T]) decodeDebezium() error {
 
 func (d *Decoder[T]) decodeBare() error {
 	s := &d.scanner
-	cells, err := s.bareRow()
-	added := &s.added
+	cells, added := s.bareRow(), &s.added
 	switch {
-	case err != nil:
-		return err
 	case string(added.op) == "t":
 		return d.lost("TRUNCATE", added.database, added.table)
 	case !d.owns(added.database, added.table, cells):

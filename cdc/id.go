@@ -56,6 +56,9 @@ func (id ID) MarshalText() ([]byte, error) { return id.AppendText(nil) }
 // MarshalJSON returns id as a JSON number. It never fails.
 func (id ID) MarshalJSON() ([]byte, error) { return id.AppendText(nil) }
 
+// AppendJSON implements codec.JSONAppender.
+func (id ID) AppendJSON(dst []byte) ([]byte, error) { return id.appendDigits(dst), nil }
+
 // MarshalJSONTo is MarshalJSON without an allocation.
 func (id ID) MarshalJSONTo(enc *jsontext.Encoder) error {
 	if id.high < 0 {

@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/go-faster/jx"
+	"github.com/millrace-go/millrace/codec/jsonscan"
 
 	"github.com/millrace-go/millrace/decimal"
 )
@@ -71,53 +71,55 @@ func (d *Decoder[T]) DecodeKey(key []byte, row *T) (ok bool, err error) {
 
 func (s *scanner) scanKey(key []byte) (*kafkaKey, error) {
 	k := &kafkaKey{cells: make([]cell, len(s.plan.fields))}
-	if err := jx.DecodeBytes(key).Validate(); err != nil {
-		if key[0] == '{' || key[0] == '[' {
-			return nil, fmt.Errorf("malformed JSON: %w", innermost(err))
-		}
-		k.scalar, k.form = cell{stringCell, key}, sqlForm
-		return k, nil
-	}
-	return k, s.scanKeyValue(k, jx.DecodeBytes(key))
-}
-
-func (s *scanner) scanKeyValue(k *kafkaKey, d *jx.Decoder) error {
-	switch d.Next() {
-	case jx.Object:
-		return d.ObjBytes(func(d *jx.Decoder, name []byte) error { return s.scanKeyMember(k, d, name) })
-	case jx.Array: // Maxwell's ["database","table",[{"column":value}]]
-		k.form = maxwellForm
-		return d.Arr(func(d *jx.Decoder) (err error) {
-			switch {
-			case d.Next() != jx.String:
-				return s.scanKeyValue(k, d)
-			case k.database == nil:
-				k.database, err = d.StrBytes()
-			default:
-				k.table, err = d.StrBytes()
-			}
-			return err
-		})
+	s.json.Reset(key)
+	s.scanKeyValue(k)
+	switch err := s.json.End(); {
+	case err == nil:
+	case key[0] == '{' || key[0] == '[':
+		return nil, fmt.Errorf("malformed JSON: %w", err)
 	default:
-		return scanCell(d, &k.scalar)
+		k.scalar, k.form = cell{stringCell, key}, sqlForm
+	}
+	return k, nil
+}
+
+func (s *scanner) scanKeyValue(k *kafkaKey) {
+	switch s.json.Kind() {
+	case jsonscan.Object:
+		for name := range s.json.Members() {
+			s.scanKeyMember(k, name)
+		}
+	case jsonscan.Array: // Maxwell's ["database","table",[{"column":value}]]
+		k.form = maxwellForm
+		for range s.json.Elements() {
+			switch {
+			case s.json.Kind() != jsonscan.String:
+				s.scanKeyValue(k)
+			case k.database == nil:
+				k.database = s.scanCell().text
+			default:
+				k.table = s.scanCell().text
+			}
+		}
+	default:
+		k.scalar = s.scanCell()
 	}
 }
 
-func (s *scanner) scanKeyMember(k *kafkaKey, d *jx.Decoder, name []byte) error {
+func (s *scanner) scanKeyMember(k *kafkaKey, name []byte) {
 	column, maxwell := bytes.CutPrefix(name, []byte("pk."))
 	if maxwell {
 		k.form = maxwellForm
 	}
 	if i := s.plan.find(column); i >= 0 && s.plan.fields[i].key {
-		return scanCell(d, &k.cells[i])
+		k.cells[i] = s.scanCell()
+		return
 	}
 	if string(name) == "payload" {
-		return s.scanKeyValue(k, d)
+		s.scanKeyValue(k)
+		return
 	}
-	var c cell
-	if err := scanCell(d, &c); err != nil {
-		return err
-	}
+	c := s.scanCell()
 	switch string(name) {
 	case "schema":
 		if c.kind == objectCell {
@@ -134,7 +136,6 @@ func (s *scanner) scanKeyMember(k *kafkaKey, d *jx.Decoder, name []byte) error {
 	default:
 		k.others++
 	}
-	return nil
 }
 
 // AppendKey appends bytes that are equal for two rows exactly when their key

@@ -9,6 +9,9 @@ import (
 	"github.com/goccy/go-json"
 	"github.com/goccy/go-json/jsontext"
 	jsonv2 "github.com/goccy/go-json/v2"
+
+	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/decimal"
 )
 
 const nullText = "null"
@@ -90,6 +93,25 @@ func (n Null[T]) MarshalJSON() ([]byte, error) {
 		return []byte(nullText), nil
 	}
 	return json.Marshal(&n.V)
+}
+
+// AppendJSON implements codec.JSONAppender.
+func (n *Null[T]) AppendJSON(dst []byte) ([]byte, error) {
+	if !n.Valid {
+		return append(dst, nullText...), nil
+	}
+	switch v := any(&n.V).(type) {
+	case *ID:
+		return v.appendDigits(dst), nil
+	case *int64:
+		return strconv.AppendInt(dst, *v, 10), nil
+	case *string:
+		return codec.AppendJSONString(dst, *v), nil
+	case *decimal.Decimal:
+		return v.AppendJSON(dst)
+	}
+	text, err := json.MarshalWithOption(&n.V, json.DisableHTMLEscape())
+	return append(dst, text...), err
 }
 
 // MarshalJSONTo is MarshalJSON without an allocation.

@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 
-	"github.com/go-faster/jx"
+	"github.com/millrace-go/millrace/codec/jsonscan"
 )
 
 // A scanner goes through a message once and notes where the wanted values lie.
@@ -14,7 +13,7 @@ import (
 // follow the rows.
 type scanner struct {
 	plan *plan
-	json jx.Decoder
+	json jsonscan.Scanner
 	message
 	// Images by the member that held them. Bare holds the message's own members.
 	data, old, before, after, bare images
@@ -25,8 +24,8 @@ type scanner struct {
 type message struct {
 	seen    member
 	members int
-	// start is the position of the object, for a second reading as a bare row.
-	start jx.Decoder
+	// text is the whole object, for a second reading.
+	text []byte
 	// null is set for the JSON null, also inside a schema wrapper.
 	null bool
 
@@ -60,7 +59,7 @@ type images struct {
 	// objects says for each row whether it was a JSON object.
 	objects []bool
 	array   bool
-	start   jx.Decoder // of the array
+	text    []byte // from the array on
 }
 
 func (m *images) reset() { m.cells, m.objects, m.array = m.cells[:0], m.objects[:0], false }
@@ -105,22 +104,18 @@ func (s *scanner) scan(data []byte) error {
 	if !wrapper {
 		return nil
 	}
-	var payload, text []byte
-	err := s.start.ObjBytes(func(d *jx.Decoder, name []byte) error {
-		isObject := d.Next() == jx.Object
-		raw, err := d.Raw()
-		if string(name) == "payload" {
+	var payload, schema []byte
+	s.json.Reset(data)
+	for name := range s.json.Members() {
+		if kind, raw := s.json.Kind(), s.json.Skip(); string(name) == "payload" {
 			payload = raw
-		} else if isObject {
-			text = raw
+		} else if kind == jsonscan.Object {
+			schema = raw
 		}
-		return err
-	})
-	if err == nil {
-		err = s.scanAll(payload)
 	}
-	if text != nil {
-		s.schema = s.connectSchemas.get(text)
+	err := s.scanAll(payload)
+	if schema != nil {
+		s.schema = s.connectSchemas.get(schema)
 	}
 	return err
 }
@@ -146,126 +141,114 @@ func (s *scanner) cutKnownSchema(data []byte) ([]byte, *schema) {
 
 // scanAll reads data, which must be one object or null and nothing more.
 func (s *scanner) scanAll(data []byte) error {
-	s.message = message{}
+	s.message = message{text: data}
 	for _, m := range [...]*images{&s.data, &s.old, &s.before, &s.after, &s.bare} {
 		m.reset()
 	}
-	s.json.ResetBytes(data)
-	var err error
-	if s.json.Next() == jx.Object {
-		s.start = s.json
+	s.json.Reset(data)
+	kind := s.json.Kind()
+	if s.null = kind == jsonscan.Null; kind == jsonscan.Object {
 		s.bare.add(len(s.plan.fields), true)
-		err = s.json.ObjBytes(s.scanMember)
-	} else {
-		s.null = s.json.Next() == jx.Null
-		if err = s.json.Skip(); err == nil && !s.null {
-			return errNotObject
+		for name := range s.json.Members() {
+			s.scanMember(name)
 		}
+	} else if s.json.Skip() != nil && !s.null {
+		return errNotObject
 	}
-	if errors.Is(err, errTooManyRows) {
-		return errTooManyRows
-	}
-	if err != nil {
-		return fmt.Errorf("malformed JSON: %w", innermost(err))
-	}
-	// Only the end of the input gives a bare io.EOF.
-	if err := s.json.Skip(); err != io.EOF { //nolint:errorlint // see above
-		return errors.New("malformed JSON: more follows the end of the message")
-	}
-	return nil
-}
-
-// innermost drops the JSON library's account of its own calls.
-func innermost(err error) error {
-	for errors.Unwrap(err) != nil {
-		err = errors.Unwrap(err)
-	}
-	return err
-}
-
-func (s *scanner) scanMember(d *jx.Decoder, name []byte) error {
-	s.members++
-	switch string(name) {
-	case "data":
-		s.seen |= hasData
-		return s.scanImages(&s.data)
-	case "old":
-		s.seen |= hasOther
-		return s.scanImages(&s.old)
-	case "before":
-		s.seen |= hasImage
-		return s.scanImages(&s.before)
-	case "after":
-		s.seen |= hasImage
-		return s.scanImages(&s.after)
-	case "type":
-		return s.scanText(hasOther, &s.kind)
-	case "op":
-		return s.scanText(hasOther, &s.op)
-	case "ddl":
-		return s.scanText(hasOther, &s.ddl)
-	case "database":
-		return s.scanText(hasDatabase, &s.database)
-	case "table":
-		return s.scanText(hasOther, &s.table)
-	case "source":
-		if d.Next() == jx.Object {
-			s.seen |= hasSource
-			return d.ObjBytes(s.scanSource)
-		}
-		s.seen |= hasOther
-	case "mysqlType":
-		if s.seen |= hasOther; d.Next() == jx.Object {
-			var err error
-			s.mysqlType, err = d.Raw()
-			return err
-		}
-	case "isDdl":
-		s.seen |= hasIsDDL
-	case "ts_ms":
-		s.seen |= hasTimestamp
-	case "event_count":
-		s.seen |= hasEventCount
-	case "data_collections":
-		s.seen |= hasCollections
-	case "schema":
-		s.seen |= structured(d, hasSchema)
-	case "payload":
-		s.seen |= structured(d, hasPayload)
-	default:
-		if s.seen == 0 {
-			return s.scanBareMember(d, name)
-		}
-		s.seen |= hasOther
-	}
-	return d.Skip()
-}
-
-// structured returns m if an object or null comes next, as in a schema wrapper.
-func structured(d *jx.Decoder, m member) member {
-	if next := d.Next(); next == jx.Object || next == jx.Null {
-		return m
-	}
-	return hasOther
-}
-
-func (s *scanner) scanSource(d *jx.Decoder, name []byte) error {
-	switch string(name) {
-	case "db":
-		return s.scanText(0, &s.database)
-	case "table":
-		return s.scanText(0, &s.table)
-	case "snapshot":
-		return s.scanText(0, &s.snapshot)
-	}
-	return d.Skip()
-}
-
-func (s *scanner) scanBareMember(d *jx.Decoder, name []byte) error {
-	var c cell
-	if err := scanCell(d, &c); err != nil {
+	err := s.json.End()
+	if err == nil || errors.Is(err, errTooManyRows) {
 		return err
 	}
+	return fmt.Errorf("malformed JSON: %w", err)
+}
+
+func (s *scanner) scanMember(name []byte) {
+	s.members++
+	seen := hasOther
+	switch string(name) {
+	case "data":
+		seen = hasData
+		s.scanImages(&s.data)
+	case "old":
+		s.scanImages(&s.old)
+	case "before":
+		seen = hasImage
+		s.scanImages(&s.before)
+	case "after":
+		seen = hasImage
+		s.scanImages(&s.after)
+	case "type":
+		s.kind = s.scanCell().text
+	case "op":
+		s.op = s.scanCell().text
+	case "ddl":
+		s.ddl = s.scanCell().text
+	case "database":
+		seen, s.database = hasDatabase, s.scanCell().text
+	case "table":
+		s.table = s.scanCell().text
+	case "source":
+		seen = s.scanSource()
+	case "mysqlType":
+		if kind, text := s.json.Value(); kind == jsonscan.Object {
+			s.mysqlType = text
+		}
+	case "isDdl":
+		seen = s.skip(hasIsDDL)
+	case "ts_ms":
+		seen = s.skip(hasTimestamp)
+	case "event_count":
+		seen = s.skip(hasEventCount)
+	case "data_collections":
+		seen = s.skip(hasCollections)
+	case "schema":
+		seen = s.skipWrapped(hasSchema)
+	case "payload":
+		seen = s.skipWrapped(hasPayload)
+	default:
+		if s.seen == 0 {
+			s.scanBareMember(name)
+			return
+		}
+		s.json.Skip()
+	}
+	s.seen |= seen
+}
+
+func (s *scanner) skip(m member) member {
+	s.json.Skip()
+	return m
+}
+
+// skipWrapped returns m if it passes an object or null, as in a schema wrapper.
+func (s *scanner) skipWrapped(m member) member {
+	if kind := s.json.Kind(); kind != jsonscan.Object && kind != jsonscan.Null {
+		m = hasOther
+	}
+	return s.skip(m)
+}
+
+func (s *scanner) scanSource() member {
+	if s.json.Kind() != jsonscan.Object {
+		return s.skip(hasOther)
+	}
+	for name := range s.json.Members() {
+		switch string(name) {
+		case "db":
+			s.database = s.scanCell().text
+		case "table":
+			s.table = s.scanCell().text
+		case "snapshot":
+			s.snapshot = s.scanCell().text
+		default:
+			s.json.Skip()
+		}
+	}
+	return hasSource
+}
+
+func (s *scanner) scanBareMember(name []byte) {
+	c := s.scanCell()
 	switch string(name) {
 	case "__op":
 		s.added.op = c.text
@@ -279,78 +262,70 @@ func (s *scanner) scanBareMember(d *jx.Decoder, name []byte) error {
 	if i := s.plan.find(name); i >= 0 {
 		s.bare.cells[i] = c
 	}
-	return nil
 }
 
 // bareRow returns the message's own members as a row. It reads them again if
 // some were passed over for being named like an envelope's.
-func (s *scanner) bareRow() ([]cell, error) {
-	if s.seen == 0 {
-		return s.bare.cells, nil
+func (s *scanner) bareRow() []cell {
+	if s.seen != 0 {
+		s.json.Reset(s.text)
+		for name := range s.json.Members() {
+			s.scanBareMember(name)
+		}
 	}
-	return s.bare.cells, s.start.ObjBytes(s.scanBareMember)
-}
-
-func (s *scanner) scanText(m member, text *[]byte) error {
-	var c cell
-	err := scanCell(&s.json, &c)
-	s.seen |= m
-	*text = c.text
-	return err
+	return s.bare.cells
 }
 
 // scanImages reads one row or an array of rows.
-func (s *scanner) scanImages(m *images) error {
+func (s *scanner) scanImages(m *images) {
 	m.reset()
-	switch d := &s.json; d.Next() {
-	case jx.Object:
-		return s.scanRow(m)
-	case jx.Array:
-		m.array, m.start = true, *d
-		return d.Arr(func(*jx.Decoder) error { return s.scanRow(m) })
+	switch s.json.Kind() {
+	case jsonscan.Object:
+		s.scanRow(m)
+	case jsonscan.Array:
+		m.array, m.text = true, s.json.Rest()
+		for range s.json.Elements() {
+			s.scanRow(m)
+		}
 	default:
-		return d.Skip()
+		s.json.Skip()
 	}
 }
 
-func (s *scanner) scanRow(m *images) error {
+func (s *scanner) scanRow(m *images) {
 	if len(m.objects) == MaxRows {
-		return errTooManyRows
+		s.json.Fail(errTooManyRows)
+		return
 	}
-	fields, isObject := s.plan.fields, s.json.Next() == jx.Object
+	fields, isObject := s.plan.fields, s.json.Kind() == jsonscan.Object
 	cells := m.add(len(fields), isObject)
 	if !isObject {
-		return s.json.Skip()
+		s.json.Skip()
+		return
 	}
 	next := 0 // columns mostly come in the order of the fields
-	return s.json.ObjBytes(func(d *jx.Decoder, name []byte) error {
+	for name := range s.json.Members() {
 		i := next
 		if i == len(fields) || fields[i].column != string(name) {
-			if i = s.plan.find(name); i < 0 {
-				return d.Skip()
-			}
+			i = s.plan.find(name)
 		}
-		next = i + 1
-		return scanCell(d, &cells[i])
-	})
+		if i < 0 {
+			s.json.Skip()
+		} else {
+			cells[i], next = s.scanCell(), i+1
+		}
+	}
 }
 
-func scanCell(d *jx.Decoder, c *cell) (err error) {
-	switch d.Next() {
-	case jx.String:
-		c.kind = stringCell
-		c.text, err = d.StrBytes()
-		return err
-	case jx.Null:
-		*c = cell{kind: nullCell}
-		return d.Null()
-	case jx.Object:
-		c.kind = objectCell
-	case jx.Array:
-		c.kind = arrayCell
-	default:
-		c.kind = literalCell
+var cellKinds = [...]cellKind{
+	jsonscan.Null: nullCell, jsonscan.Bool: literalCell, jsonscan.Number: literalCell,
+	jsonscan.String: stringCell, jsonscan.Object: objectCell, jsonscan.Array: arrayCell,
+}
+
+func (s *scanner) scanCell() cell {
+	kind, text := s.json.Value()
+	if kind == jsonscan.Null {
+		text = nil
 	}
-	c.text, err = d.Raw()
-	return err
+	return cell{cellKinds[kind], text}
 }

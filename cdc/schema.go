@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-faster/jx"
 	"github.com/goccy/go-json"
 
+	"github.com/millrace-go/millrace/codec/jsonscan"
 	"github.com/millrace-go/millrace/decimal"
 )
 
@@ -69,15 +69,15 @@ func parseSQLType(sqlType string) columnType {
 
 // canalTypes reads Canal's mysqlType object.
 func (p *plan) canalTypes(text []byte, types []columnType) error {
-	return jx.DecodeBytes(text).ObjBytes(func(d *jx.Decoder, column []byte) error {
-		i := p.find(column)
-		if i < 0 || d.Next() != jx.String {
-			return d.Skip()
+	var s jsonscan.Scanner
+	s.Reset(text)
+	for column := range s.Members() {
+		kind, sqlType := s.Value()
+		if i := p.find(column); i >= 0 && kind == jsonscan.String {
+			types[i] = parseSQLType(string(sqlType))
 		}
-		sqlType, err := d.Str()
-		types[i] = parseSQLType(sqlType)
-		return err
-	})
+	}
+	return s.End()
 }
 
 // A connectSchema is the JSON form of a Kafka Connect schema.

@@ -14,17 +14,17 @@ import (
 // JSON is one JSON value, with the struct tags and methods of encoding/json.
 //
 // Output has no HTML escaping and no trailing newline, and invalid UTF-8 in a
-// string is written as U+FFFD. A field type with a MarshalJSONTo method (see
-// github.com/goccy/go-json/jsontext) is written without allocating.
+// string is written as U+FFFD. Give a field type that writes itself the method of
+// [JSONAppender] too, which is much faster than MarshalJSON.
 //
 // Input may have a UTF-8 byte order mark and surrounding white space; unknown
 // fields are ignored. These are errors: anything after the value, nesting deeper
 // than 10,000, invalid UTF-8 (repairing it could merge distinct keys), and the
 // text null, unless that is how T writes its zero value. Kafka's null is
 // [ErrNull] for every T; see [Nullable].
-func JSON[T any]() Codec[T] { return jsonCodec[T]{} }
+func JSON[T any]() Codec[T] { return jsonCodec[T]{rowOf(reflect.TypeFor[T](), 0)} }
 
-type jsonCodec[T any] struct{}
+type jsonCodec[T any] struct{ row jsonRow }
 
 func (jsonCodec[T]) Name() string { return "json" }
 
@@ -38,7 +38,10 @@ func (c jsonCodec[T]) Err() error {
 	return nil
 }
 
-func (jsonCodec[T]) Append(dst []byte, value *T) ([]byte, error) {
+func (c jsonCodec[T]) Append(dst []byte, value *T) ([]byte, error) {
+	if c.row != nil {
+		return c.row.append(dst, addressOf(value))
+	}
 	w := jsonWriters.Get().(*jsonWriter)
 	w.dst = dst
 	err := w.encoder.Encode(value)

@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"math/bits"
 )
@@ -71,10 +72,7 @@ func byteLength(n uint64) int { return (bits.Len64(n) + 7) / 8 }
 
 // appendBigEndian appends the low size bytes of n.
 func appendBigEndian(dst []byte, n uint64, size int) []byte {
-	for shift := 8 * (size - 1); shift >= 0; shift -= 8 {
-		dst = append(dst, byte(n>>shift))
-	}
-	return dst
+	return binary.BigEndian.AppendUint64(dst, n<<(64-8*size))[:len(dst)+size]
 }
 
 // cutBigEndian reads size bytes, and takes the bytes above them from high.
@@ -128,13 +126,24 @@ const (
 
 func appendOrderedString(dst []byte, s string) []byte {
 	start := 0
-	for i := range len(s) {
+	for i := firstToEscape(s); i < len(s); i++ {
 		if s[i] <= stringEscape {
 			dst = append(append(dst, s[start:i]...), stringEscape, s[i]+1)
 			start = i + 1
 		}
 	}
 	return append(append(dst, s[start:]...), stringEnd)
+}
+
+// firstToEscape passes over whole words that need no escape.
+func firstToEscape(s string) (i int) {
+	const ones = 0x0101010101010101
+	for ; i+8 <= len(s); i += 8 {
+		if w := binary.LittleEndian.Uint64([]byte(s[i : i+8])); (w-(stringEscape+1)*ones)&^w&(0x80*ones) != 0 {
+			break
+		}
+	}
+	return i
 }
 
 func cutOrderedString(data []byte) (s string, rest []byte, ok bool) {

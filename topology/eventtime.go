@@ -47,11 +47,13 @@ func (s Stream[K, V]) EventTime(timeOf func(V) time.Time, delay time.Duration, o
 		ctx.op.Advance, ctx.op.Checkpoint = clock.advance, clock
 		emitter := out.Open(ctx)
 		in.Open(ctx, func(r *Record[K, V]) error {
-			meta := r.Meta
-			err := clock.observe(timeOf(r.Value), &meta)
+			// Changing the record and changing it back saves a copy of its value.
+			stamp, watermark := r.Time, r.Watermark
+			err := clock.observe(timeOf(r.Value), &r.Meta)
 			if err == nil {
-				emitter.Emit(r.Key, r.Value, &meta)
+				emitter.Forward(r)
 			}
+			r.Time, r.Watermark = stamp, watermark
 			return err
 		})
 	})

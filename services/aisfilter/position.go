@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"unicode/utf8"
-
-	"github.com/go-faster/jx"
 
 	"github.com/millrace-go/millrace/cdc"
 	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/codec/jsonscan"
 )
 
 // A sighting is a position with nothing decoded but its ship.
@@ -72,39 +70,32 @@ func (p *position) scan(message []byte) (mmsi, error) {
 	if !utf8.Valid(message) {
 		return 0, errors.New("the position is not valid UTF-8; check the producer's character set")
 	}
-	d := jx.GetDecoder()
-	defer jx.PutDecoder(d)
-	if d.ResetBytes(bytes.TrimPrefix(message, []byte("\ufeff"))); d.Next() != jx.Object {
+	var s jsonscan.Scanner
+	if s.Reset(bytes.TrimPrefix(message, []byte("\ufeff"))); s.Kind() != jsonscan.Object {
 		return 0, errors.New("the position is not a JSON object")
 	}
 	var wrong error
-	err := d.ObjBytes(func(d *jx.Decoder, name []byte) (err error) {
-		field, kind := p.field(name), d.Next()
-		switch {
+	for name := range s.Members() {
+		kind, text := s.Value()
+		switch field := p.field(name); {
 		case field == nil:
-			return d.Skip()
-		case kind == jx.String:
-			if *field, err = d.StrBytes(); field == &p.lon || field == &p.lat {
-				if *field = codec.TrimSpace(*field); len(*field) == 0 {
-					*field = nil
-				} else if _, ok := parseNumber(*field); !ok {
-					wrong = fmt.Errorf("%s is %.40q; want a number of degrees, such as 12.5", name, *field)
-				}
-			}
-		case kind == jx.Null:
-			*field, err = nil, d.Null()
+		case kind == jsonscan.Null:
+			*field = nil
+		case kind != jsonscan.String && kind != jsonscan.Number:
+			wrong = fmt.Errorf("%s is %.40s; want a string or a number", name, text)
+		case kind == jsonscan.Number || field != &p.lon && field != &p.lat:
+			*field = text
 		default:
-			if *field, err = d.Raw(); kind != jx.Number {
-				wrong = fmt.Errorf("%s is %.40s; want a string or a number", name, *field)
+			if *field = codec.TrimSpace(text); len(*field) == 0 {
+				*field = nil
+			} else if _, ok := parseNumber(*field); !ok {
+				wrong = fmt.Errorf("%s is %.40q; want a number of degrees, such as 12.5", name, *field)
 			}
 		}
-		return err
-	})
-	switch {
+	}
+	switch err := s.End(); {
 	case err != nil:
 		return 0, fmt.Errorf("the position is malformed JSON: %w", err)
-	case d.Skip() != io.EOF: //nolint:errorlint // only the end of the input gives a bare io.EOF
-		return 0, errors.New("the position is malformed JSON: more follows its end")
 	case wrong != nil:
 		return 0, wrong
 	case p.mmsi == nil:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -12,9 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-faster/jx"
-
 	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/codec/jsonscan"
 )
 
 // An event says that a subject has entered a state. Its strings share one allocation.
@@ -43,12 +41,11 @@ func appendEvent(dst []byte, e *event) ([]byte, error) {
 }
 
 type eventParser struct {
-	decoder jx.Decoder
+	json    jsonscan.Scanner
 	fields  [len(fieldNames)][]byte
 	seen    [len(fieldNames)]bool
 	quoted  uint8 // by field
 	inOrder bool
-	invalid error // about a field, as opposed to the syntax
 	text    []byte
 }
 
@@ -97,16 +94,21 @@ func (p *eventParser) scan(data []byte) error {
 	if !utf8.Valid(data) {
 		return errors.New("the event is not valid UTF-8; check the producer's character set")
 	}
-	p.seen, p.quoted, p.inOrder, p.invalid = [len(fieldNames)]bool{}, 0, true, nil
-	p.decoder.ResetBytes(data)
-	err := p.decoder.ObjBytes(p.member)
-	switch missing := slices.Index(p.seen[:], false); {
-	case p.invalid != nil:
-		return p.invalid
+	p.seen, p.quoted, p.inOrder = [len(fieldNames)]bool{}, 0, true
+	p.json.Reset(data)
+	for name := range p.json.Members() {
+		kind, value := p.json.Value()
+		if i := fieldNumber(name); i >= 0 && kind != jsonscan.Invalid {
+			if err := p.set(i, kind, value); err != nil {
+				return err
+			}
+		}
+	}
+	switch err, missing := p.json.End(), slices.Index(p.seen[:], false); {
+	case errors.Is(err, jsonscan.ErrTrailing):
+		return errors.New("text follows the JSON object; want one event a record")
 	case err != nil:
 		return fmt.Errorf("the event is not a JSON object: %w", err)
-	case !errors.Is(p.decoder.Skip(), io.EOF):
-		return errors.New("text follows the JSON object; want one event a record")
 	case missing >= 0:
 		return fmt.Errorf("%s is missing", fieldNames[missing])
 	case len(p.fields[stateField]) == 0:
@@ -115,47 +117,33 @@ func (p *eventParser) scan(data []byte) error {
 	return nil
 }
 
-func (p *eventParser) member(d *jx.Decoder, name []byte) (err error) {
-	i := slices.Index(fieldNames[:], string(name))
-	if i < 0 {
-		return d.Skip()
-	}
+func fieldNumber(name []byte) int {
+	return slices.IndexFunc(fieldNames[:], func(known string) bool { return known == string(name) })
+}
+
+func (p *eventParser) set(i int, kind jsonscan.Kind, text []byte) error {
 	var value []byte
-	switch kind := d.Next(); {
+	switch {
 	case p.seen[i]:
-		return p.refuse("%s appears twice", fieldNames[i])
-	case kind == jx.String:
-		if value, err = d.StrBytes(); err != nil {
-			return err
-		}
+		return fmt.Errorf("%s appears twice", fieldNames[i])
+	case kind == jsonscan.String:
 		// This is also what half a surrogate pair decodes to. It could merge two subjects.
-		if bytes.Contains(value, []byte("\uFFFD")) {
-			return p.refuse("%s holds U+FFFD, the mark of a damaged character; check the producer's character set", fieldNames[i])
+		if bytes.Contains(text, []byte("\uFFFD")) {
+			return fmt.Errorf("%s holds U+FFFD, the mark of a damaged character; check the producer's character set", fieldNames[i])
 		}
-		value, p.quoted = codec.TrimSpace(value), p.quoted|1<<i
-	case kind == jx.Number && i != stateField:
-		number, err := d.Raw()
-		if err != nil {
-			return err
+		value, p.quoted = codec.TrimSpace(text), p.quoted|1<<i
+	case kind == jsonscan.Number && i != stateField:
+		if value = integerText(text); value == nil {
+			return fmt.Errorf("%s is %.40s; want an integer, in plain digits", fieldNames[i], text)
 		}
-		if value = integerText(number); value == nil {
-			return p.refuse("%s is %.40s; want an integer, in plain digits", fieldNames[i], []byte(number))
-		}
-	case kind == jx.Invalid:
-		return d.Skip()
 	default:
-		return p.refuse("%s is a JSON %v; want %s", fieldNames[i], kind, wanted(i))
+		return fmt.Errorf("%s is a JSON %v; want %s", fieldNames[i], kind, wanted(i))
 	}
 	if len(value) > maxFieldBytes {
-		return p.refuse("%s takes %d bytes, and the limit is %d", fieldNames[i], len(value), maxFieldBytes)
+		return fmt.Errorf("%s takes %d bytes, and the limit is %d", fieldNames[i], len(value), maxFieldBytes)
 	}
 	p.fields[i], p.seen[i], p.inOrder = value, true, p.inOrder && (i == 0 || p.seen[i-1])
 	return nil
-}
-
-func (p *eventParser) refuse(format string, args ...any) error {
-	p.invalid = fmt.Errorf(format, args...)
-	return p.invalid
 }
 
 func wanted(field int) string {
