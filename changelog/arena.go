@@ -5,8 +5,8 @@ import (
 	"iter"
 )
 
-// An arena is an append-only list of entries in pointer-free chunks. Chunks are
-// never reused, so a slice of one stays readable whatever happens later.
+// An arena is a list of entries in pointer-free chunks. Chunks are never reused, so a
+// slice of an entry that has been flushed stays readable whatever happens later.
 type arena struct {
 	chunks [][]byte
 	size   int
@@ -41,6 +41,14 @@ func (e entry) end() int          { return e.keyEnd() + int(binary.LittleEndian.
 func (e entry) key() []byte       { return e[headerSize:e.keyEnd()] }
 func (e entry) value() []byte     { return e[e.keyEnd():e.end():e.end()] }
 func (e entry) size() int         { return alignToWord(e.end()) }
+
+// fits reports whether the entry would keep its size with another value.
+func (e entry) fits(value []byte) bool { return alignToWord(e.keyEnd()+len(value)) == e.size() }
+
+func (e entry) setValue(value []byte) {
+	binary.LittleEndian.PutUint32(e, uint32(len(value))<<8|uint32(e[0]))
+	copy(e[e.keyEnd():], value)
+}
 
 func alignToWord(n int) int { return (n + wordSize - 1) &^ (wordSize - 1) }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync"
 )
 
 const segmentSize = 128 << 10
@@ -24,7 +25,6 @@ type Buffer struct {
 	tails     map[int64]*tails
 	tailBytes int
 	recent    *tails
-	spare     [][]byte // emptied tails
 }
 
 type tails struct {
@@ -74,8 +74,8 @@ func (b *Buffer) tail(bucket int64, part uint32) *tail {
 	if b.recent == nil || b.recent.bucket != bucket {
 		if b.recent = b.tails[bucket]; b.recent == nil {
 			b.recent = &tails{bucket: bucket, first: tail{buffer: b}}
-			if last := len(b.spare) - 1; last >= 0 {
-				b.recent.first.data, b.spare = b.spare[last], b.spare[:last]
+			if spare, found := spareTails.Get().(*[]byte); found {
+				b.recent.first.data = *spare
 			}
 			b.tails[bucket] = b.recent
 		}
@@ -213,7 +213,8 @@ func (b *Buffer) lastSegment(bucket int64, maxPart uint32) (part, n uint32, foun
 	return binary.BigEndian.Uint32(key[8:]), binary.BigEndian.Uint32(key[12:]), true
 }
 
-const maxSpareTails = 16
+// spareTails has the memory of dropped buckets.
+var spareTails sync.Pool
 
 // Drop forgets a bucket. It cannot be undone, so it belongs outside the handling of
 // a record.
@@ -228,8 +229,9 @@ func (b *Buffer) Drop(bucket int64) {
 	}
 	for part, t := range b.tails[bucket].all() {
 		b.tailBytes -= len(t.data)
-		if part == 0 && len(b.spare) < maxSpareTails && cap(t.data) <= segmentSize {
-			b.spare = append(b.spare, t.data[:0])
+		// A bucket that used little of its memory would hand that on to many like it.
+		if part == 0 && len(t.data) > cap(t.data)/8 {
+			spareTails.Put(new(t.data[:0]))
 		}
 	}
 	delete(b.tails, bucket)

@@ -6,14 +6,15 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// A store maps bytes to bytes. Every change appends an entry, so the entries from
-// firstDirty on are exactly what the next commit has to log.
+// A store maps bytes to bytes. A change appends an entry or overwrites a dirty one, so the
+// entries from firstDirty on are exactly what the next commit has to log.
 type store struct {
 	journal    *Journal
 	lastSeen   uint64 // for Journal.Settled
 	arena      arena
 	index      index
-	garbage    int // bytes of superseded entries
+	replaced   []byte // the values that the record in hand has overwritten
+	garbage    int    // bytes of superseded entries
 	firstDirty ref
 	dirtyBytes int
 	order      *btree.Set[string] // the live keys in memory; nil unless the table is ordered
@@ -98,8 +99,10 @@ func (s *store) delete(key []byte) {
 }
 
 func (s *store) write(flags byte, key, value []byte) {
-	if s.journal.Settled(&s.lastSeen) && s.garbage > max(chunkSize, s.arena.size/2) {
-		s.compact(0)
+	if s.journal.Settled(&s.lastSeen) {
+		if s.replaced = s.replaced[:0]; s.garbage > max(chunkSize, s.arena.size/2) {
+			s.compact(0)
+		}
 	}
 	hash := hashOf(key)
 	position := s.index.find(&s.arena, key, hash)
@@ -110,6 +113,10 @@ func (s *store) write(flags byte, key, value []byte) {
 		old := s.arena.at(previous)
 		wasLive = !old.is(flagDeleted)
 		if wasLive == isLive && bytes.Equal(old.value(), value) {
+			return
+		}
+		if wasLive && isLive && s.isDirty(previous) && old.fits(value) {
+			s.overwrite(previous, value)
 			return
 		}
 		flags |= old[0] & (flagLogged | flagShadows)
@@ -127,6 +134,24 @@ func (s *store) write(flags byte, key, value []byte) {
 	s.index.set(position, slot{hash, added})
 	s.reorder(key, wasLive, isLive)
 	s.journal.Record(s, uint64(added)<<32|uint64(previous))
+}
+
+// overwritten is a store as the Undoer of its overwrites.
+type overwritten store
+
+// overwrite changes an entry in place. That is safe while it is dirty, since no snapshot has it.
+func (s *store) overwrite(at ref, value []byte) {
+	e := s.arena.at(at)
+	s.journal.Record((*overwritten)(s), uint64(at)<<32|uint64(len(s.replaced)))
+	s.replaced = append(s.replaced, e.value()...)
+	e.setValue(value)
+}
+
+// Undo takes back one overwrite.
+func (s *overwritten) Undo(mark uint64) {
+	start := uint32(mark)
+	s.arena.at(ref(mark >> 32)).setValue(s.replaced[start:])
+	s.replaced = s.replaced[:start]
 }
 
 func (s *store) supersede(at ref) {

@@ -2,7 +2,6 @@ package codec
 
 import (
 	"encoding/binary"
-	"slices"
 	"time"
 
 	"github.com/millrace-go/millrace/codec/internal/messages"
@@ -76,64 +75,56 @@ func (e *encoder) appendBody(dst []byte, p *plan, a address) (_ []byte, err erro
 // isNil tests a list, map or pointer. All but arrays begin with an address.
 func (p *plan) isNil(a address) bool { return !p.isArray && as[address](a).isNil() }
 
-// appendStruct is the hot loop. It makes room for many steps at once, and handles the commonest in place.
+// appendStruct is the hot loop, so it handles the commonest fields in place.
 func (e *encoder) appendStruct(dst []byte, p *plan, base address) (_ []byte, err error) {
-	var starts [maxInner + 1]int // of the bodies of the open structs
-	open, n := 0, len(dst)
-	dst = withRoom(dst, len(p.steps))
-	for i := range p.steps {
-		s := &p.steps[i]
-		a := base.add(s.offset)
-		binary.LittleEndian.PutUint32(dst[n:], s.tag) // it counts only if n moves past it
-		var number uint64
-		switch {
-		case s.wire == wireInt:
-			signed := a.int(s.size)
-			number = uint64(signed<<1 ^ signed>>63)
-		case s.wire == wireUint:
-			number = a.uint(s.size)
-		case s.wire <= wireByte:
-			if b := *as[byte](a); b != 0 {
-				dst[n+tagSize] = b
-				n += tagSize + 1
+	for i := range p.fields {
+		f := &p.fields[i]
+		a := base.add(f.offset)
+		switch f.wire {
+		case wireBool:
+			if *as[bool](a) {
+				dst = append(f.appendTag(dst), 1)
 			}
-		case s.inside > 0:
-			n += tagSize + 1
-			starts[open&maxInner] = n
-			open++
-		case s.closes:
-			open--
-			switch start := starts[open&maxInner]; {
-			case n == start:
-				n -= tagSize + 1
-			case n-start < 0x80:
-				dst[start-1] = byte(n - start)
-			default:
-				dst = setLength(dst[:n], start)
-				n, dst = len(dst), withRoom(dst, len(p.steps)-i)
+		case wireInt:
+			if n := a.int(f.size); n != 0 {
+				dst = binary.AppendVarint(f.appendTag(dst), n)
 			}
-		case s.wire == wireString:
-			if text := *as[string](a); text != "" {
-				dst = append(binary.AppendUvarint(dst[:n+tagSize], uint64(len(text))), text...)
-				n, dst = len(dst), withRoom(dst, len(p.steps)-i)
+		case wireUint:
+			if n := a.uint(f.size); n != 0 {
+				dst = binary.AppendUvarint(f.appendTag(dst), n)
 			}
-		case !a.isZero(s.size):
-			if dst, err = e.appendNested(dst[:n+tagSize], s.plan, a); err != nil {
-				return nil, s.locate(err)
+		case wireString:
+			if s := *as[string](a); s != "" {
+				dst = append(binary.AppendUvarint(f.appendTag(dst), uint64(len(s))), s...)
 			}
-			n, dst = len(dst), withRoom(dst, len(p.steps)-i)
-		}
-		if number != 0 {
-			n += tagSize + binary.PutUvarint(dst[n+tagSize:], number)
+		case wireStruct:
+			if e.depth++; e.depth > maxDepth {
+				return nil, errTooDeep
+			}
+			start := len(dst) + tagSize + 1
+			if dst, err = e.appendStruct(append(f.appendTag(dst), 0), f.plan, a); err != nil {
+				return nil, inField(f.name, err)
+			}
+			e.depth--
+			if len(dst) == start {
+				dst = dst[:start-tagSize-1]
+			} else {
+				dst = setLength(dst, start)
+			}
+		default:
+			if a.isZero(f.size) {
+				continue
+			}
+			if dst, err = e.appendNested(f.appendTag(dst), f.plan, a); err != nil {
+				return nil, inField(f.name, err)
+			}
 		}
 	}
-	return dst[:n], nil
+	return dst, nil
 }
 
-// withRoom returns dst at its full capacity, which is enough for that many more steps.
-func withRoom(dst []byte, steps int) []byte {
-	dst = slices.Grow(dst, steps*maxStepBytes)
-	return dst[:cap(dst)]
+func (f *field) appendTag(dst []byte) []byte {
+	return append(dst, byte(f.tag), byte(f.tag>>8), byte(f.tag>>16))
 }
 
 func (e *encoder) appendList(dst []byte, p *plan, a address) (_ []byte, err error) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"slices"
 	"sync"
 	"time"
 
@@ -94,82 +93,78 @@ func (d *decoder) decodePointer(body []byte, w wire, p *plan, a address) error {
 	return d.decodeWhole(body, w, p, a)
 }
 
-// decodeStruct is the hot loop. It expects the fields of this build, in order, and handles the
-// commonest in place. Whatever that leaves of a struct goes to decodeFields.
-func (d *decoder) decodeStruct(data []byte, p *plan, base address) error {
-	var ends [maxInner + 1]int // of the structs around the open one
-	open, at, end := 0, 0, len(data)
-	for i := 0; i < len(p.steps); i++ {
-		s := &p.steps[i]
-		a := base.add(s.offset)
-		if s.closes {
-			if at < end {
-				if err := d.decodeFields(data[at:end], s.plan, a); err != nil {
-					return s.locate(err)
-				}
-			}
-			open--
-			at, end = end, ends[open&maxInner]
-			continue
-		}
-		if end-at <= tagSize || binary.LittleEndian.Uint32(data[at:])<<8 != s.tag<<8 {
-			i += s.inside
-			continue
-		}
-		at += tagSize
-		// Every body that is handled here is a varint, or starts with one.
-		number, size := uint64(data[at]), 1
-		if number >= 0x80 {
-			number, size = binary.Uvarint(data[at:end])
-		}
-		switch fits := size > 0 && number <= uint64(end-at-size); {
-		case s.inside > 0:
-			if !fits {
-				return s.locate(errCorrupt)
-			}
-			ends[open&maxInner] = end
-			open++
-			end = at + size + int(number)
-		case s.wire == wireInt && size > 0 && a.setInt(s.size, int64(number>>1)^-int64(number&1)):
-		case s.wire == wireUint && size > 0 && a.setUint(s.size, number):
-		case s.wire <= wireByte && data[at] == 1:
-			*as[byte](a) = 1
-		case s.wire == wireString && fits:
-			*as[string](a) = string(data[at+size:][:number])
-			size += int(number)
-		default:
-			rest, err := d.decodeNested(data[at:end], s.wire, s.plan, a)
-			if err != nil {
-				return s.locate(err)
-			}
-			size = end - at - len(rest)
-		}
-		at += size
-	}
-	if at == end {
-		return nil
-	}
-	return d.decodeFields(data[at:], p, base)
-}
-
-// decodeFields takes fields in any order, of any type, and passes over those that are gone.
-func (d *decoder) decodeFields(data []byte, p *plan, base address) (err error) {
+func (d *decoder) decodeStruct(data []byte, p *plan, base address) (err error) {
+	next := 0
 	for len(data) > 0 {
 		if len(data) <= tagSize {
 			return errCorrupt
 		}
-		tag := binary.LittleEndian.Uint32(data) << 8 >> 8
-		w, ok := wire(tag&wireMask), true
-		if i := slices.IndexFunc(p.fields, func(f field) bool { return f.tag^tag <= wireMask }); i < 0 {
-			_, data, ok = w.cut(data[tagSize:])
-		} else if data, err = d.decodeNested(data[tagSize:], w, p.fields[i].plan, base.add(p.fields[i].offset)); err != nil {
-			return inField(p.fields[i].name, err)
+		tag := uint32(data[0]) | uint32(data[1])<<8 | uint32(data[2])<<16
+		w, first := wire(tag&wireMask), data[tagSize]
+		data = data[tagSize:]
+		i := p.findField(tag, next)
+		if i < 0 {
+			var ok bool
+			if _, data, ok = w.cut(data); !ok {
+				return errCorrupt
+			}
+			continue
 		}
-		if !ok {
-			return errCorrupt
+		f := &p.fields[i]
+		a := base.add(f.offset)
+		next = i + 1
+
+		// This is the hot loop, so it handles the commonest fields in place. Any
+		// doubt, an error too, is left to the general path below.
+		switch unchanged, end := w == f.wire, int(first)+1; {
+		case !unchanged:
+		case w == wireInt:
+			if n, size := binary.Uvarint(data); size > 0 && a.setInt(f.size, int64(n>>1)^-int64(n&1)) {
+				data = data[size:]
+				continue
+			}
+		case w == wireUint:
+			if n, size := binary.Uvarint(data); size > 0 && a.setUint(f.size, n) {
+				data = data[size:]
+				continue
+			}
+		case w == wireBool && first == 1:
+			*as[bool](a), data = true, data[1:]
+			continue
+		case first >= 0x80 || end > len(data):
+		case w == wireString:
+			*as[string](a), data = string(data[1:end]), data[end:]
+			continue
+		case w == wireStruct && d.depth < maxDepth:
+			d.depth++
+			if err = d.decodeStruct(data[1:end], f.plan, a); err != nil {
+				return inField(f.name, err)
+			}
+			d.depth--
+			data = data[end:]
+			continue
+		}
+		if data, err = d.decodeNested(data, w, f.plan, a); err != nil {
+			return inField(f.name, err)
 		}
 	}
 	return nil
+}
+
+// findField returns the index of the field that a tag names, or -1. Fields
+// mostly come in order, so the search starts after the last one found.
+func (p *plan) findField(tag uint32, next int) int {
+	for i := next; i < len(p.fields); i++ {
+		if p.fields[i].tag^tag <= wireMask {
+			return i
+		}
+	}
+	for i := range next {
+		if p.fields[i].tag^tag <= wireMask {
+			return i
+		}
+	}
+	return -1
 }
 
 func (d *decoder) decodeList(data []byte, w wire, p *plan, a address) (err error) {

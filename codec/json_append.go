@@ -30,11 +30,14 @@ type jsonField struct {
 	row      jsonRow      // of a struct, or a pointer to one
 }
 
+// maxRowDepth leaves a recursive type to the library.
+const maxRowDepth = 4
+
 var plainName = regexp.MustCompile(`^\w[\w.-]*$`)
 
-// rowOf returns nil unless t is a plain row. depth ends a recursive type.
+// rowOf returns nil unless t is a plain row.
 func rowOf(t reflect.Type, depth int) (row jsonRow) {
-	if t.Kind() != reflect.Struct || writesItself(t) || depth > maxInner {
+	if t.Kind() != reflect.Struct || writesItself(t) || depth > maxRowDepth {
 		return nil
 	}
 	names := map[string]bool{}

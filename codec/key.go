@@ -115,15 +115,8 @@ func appendKey(dst []byte, p *plan, a address) []byte {
 		t := as[time.Time](a)
 		return appendOrderedUint(appendOrderedInt(dst, t.Unix()), uint64(t.Nanosecond()))
 	case wireStruct:
-		for i := range p.leaves {
-			switch f := &p.leaves[i]; f.wire { // the commonest, without a call
-			case wireInt:
-				dst = appendOrderedInt(dst, a.add(f.offset).int(f.size))
-			case wireUint:
-				dst = appendOrderedUint(dst, a.add(f.offset).uint(f.size))
-			default:
-				dst = appendKey(dst, f.plan, a.add(f.offset))
-			}
+		for i := range p.fields {
+			dst = appendKey(dst, p.fields[i].plan, a.add(p.fields[i].offset))
 		}
 		return dst
 	case wireList:
@@ -162,8 +155,8 @@ func decodeKey(data []byte, p *plan, a address) (rest []byte, ok bool) {
 		return rest, ok && complete && nanoseconds < 1e9
 	case wireStruct:
 		ok = true
-		for i := 0; i < len(p.leaves) && ok; i++ {
-			data, ok = decodeKey(data, p.leaves[i].plan, a.add(p.leaves[i].offset))
+		for i := 0; i < len(p.fields) && ok; i++ {
+			data, ok = decodeKey(data, p.fields[i].plan, a.add(p.fields[i].offset))
 		}
 		return data, ok
 	case wireList:

@@ -23,8 +23,6 @@ type plan struct {
 	elem    *plan   // of a list, map or pointer
 	key     *plan   // of a map
 	fields  []field // of a struct, as declared
-	steps   []step  // of a struct
-	leaves  []field // the steps that neither open nor close a struct
 	typ     reflect.Type
 
 	// Nil pointers to typ, for bind. One of the first two is set.
@@ -71,14 +69,6 @@ func planFor(f form, t reflect.Type) (*plan, error) {
 	p := c.compile(t, "")
 	if len(c.faults) > 0 {
 		return nil, errors.Join(c.faults...)
-	}
-	for _, seen := range c.seen {
-		seen.steps = flatten(seen, 0, nil)
-		for _, s := range seen.steps {
-			if s.inside == 0 && !s.closes {
-				seen.leaves = append(seen.leaves, s.field)
-			}
-		}
 	}
 	plans.Store(id, p)
 	return p, nil

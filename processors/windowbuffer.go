@@ -104,8 +104,10 @@ func (s *bufferSide[K, V]) add(r *topology.Record[K, V]) (err error) {
 		emitWindowless(c.ctx, s.lateOut, r, 0)
 		return nil
 	}
-	if c.row, err = s.codec.Append(append(c.row[:0], s.tag), r); err != nil {
-		return err
+	if c.row = append(append(c.row[:0], s.tag), topology.AsRepartitioned(c.ctx, r)...); len(c.row) == 1 {
+		if c.row, err = s.codec.Append(c.row, r); err != nil {
+			return err
+		}
 	}
 	taken := false
 	for end := first; end <= last; end += grid.slide {

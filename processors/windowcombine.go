@@ -1,12 +1,9 @@
 package processors
 
 import (
-	"encoding/binary"
-	"fmt"
-	"iter"
+	"slices"
 
 	"github.com/millrace-go/millrace/changelog"
-	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -20,65 +17,15 @@ type windowPartial[A any] struct {
 	// own watermark, or have no window.
 	First, Last int64
 	Total       A
-	// Members is { uvarint(len(row)) | row }. A row is a record without its key, and with its
-	// time and watermark counted from Last.
+	// Members is in memberCodec's form.
 	Members []byte
 }
 
 const (
-	maxPartialBytes  = 32 << 10
+	// A key starts another partial once its members take this much.
+	maxPartialBytes  = 4 << 10
 	maxCombinedBytes = 2 << 20
 )
-
-type memberCodec[V any] struct {
-	codec  codec.Codec[topology.Record[struct{}, V]]
-	record topology.Record[struct{}, V]
-	row    []byte
-}
-
-func newMemberCodec[V any]() memberCodec[V] {
-	return memberCodec[V]{codec: topology.RecordCodec[struct{}, V]()}
-}
-
-// encode returns a row that is valid until the next call.
-func (m *memberCodec[V]) encode(value V, meta *topology.Meta, last int64) (row []byte, err error) {
-	m.record.Value, m.record.Meta = value, *meta
-	m.record.Time, m.record.Watermark = meta.Time-last, meta.Watermark-last
-	if m.row, err = m.codec.Append(m.row[:0], &m.record); err == nil && len(m.row) > changelog.MaxEntryBytes {
-		err = fmt.Errorf("the record takes %d bytes, and the limit is %d", len(m.row), changelog.MaxEntryBytes)
-	}
-	return m.row, err
-}
-
-// unpack yields a partial's records. Each is valid until the next.
-func unpack[K, V, A any](ctx *topology.Context, m *memberCodec[V], key K, p *windowPartial[A]) iter.Seq[*topology.Record[K, V]] {
-	return func(yield func(*topology.Record[K, V]) bool) {
-		r := topology.Record[K, V]{Key: key}
-		for rest := p.Members; len(rest) > 0; {
-			length, n := binary.Uvarint(rest)
-			if n <= 0 || length > uint64(len(rest)-n) {
-				ctx.Fail(changelog.ErrUnreadable)
-				return
-			}
-			if !readable(ctx, m.codec.Decode(rest[n:n+int(length)], &m.record)) {
-				return
-			}
-			rest, r.Value, r.Meta = rest[n+int(length):], m.record.Value, m.record.Meta
-			r.Time, r.Watermark = r.Time+p.Last, r.Watermark+p.Last
-			if !yield(&r) {
-				return
-			}
-		}
-	}
-}
-
-// readable stops the service if stored bytes did not decode.
-func readable(ctx *topology.Context, err error) bool {
-	if err != nil {
-		ctx.Fail(fmt.Errorf("%w: %w", changelog.ErrUnreadable, err))
-	}
-	return err == nil
-}
 
 // combineWindows merges records in memory, until a commit or until their window is due.
 func combineWindows[K comparable, V, A any](stream topology.Stream[K, V], windows Windows, fold windowFold[V, A]) topology.Stream[K, windowPartial[A]] {
@@ -87,16 +34,40 @@ func combineWindows[K comparable, V, A any](stream topology.Stream[K, V], window
 	o.OnOpen(func(ctx *topology.Context) {
 		c := &windowCombiner[K, V, A]{
 			journal: ctx.Journal(), out: out.Open(ctx), grid: windows.grid(), fold: fold, members: newMemberCodec[V](),
-			spans: map[windowSpan]map[K]int32{}, earliest: topology.Never,
+			bySpan: map[windowSpan]*spanPartials[K, A]{}, earliest: topology.Never,
 		}
 		in.Open(ctx, c.add)
-		ctx.OnFlush(c.flush)
+		ctx.OnFlush(func() { c.flush(topology.Never) })
 		ctx.OnAdvance(c.advance)
 	})
 	return out.Stream()
 }
 
 type windowSpan struct{ first, last int64 }
+
+// due is the time at which the first of the windows closes.
+func (s windowSpan) due() int64 { return min(s.first, s.last) }
+
+// spanPartials are the partials that belong in one span of windows.
+type spanPartials[K comparable, A any] struct {
+	windowSpan
+	partials []openPartial[K, A]
+	// filling has the place in partials that each key is filling.
+	filling map[K]int32
+	bytes   int
+}
+
+type openPartial[K, A any] struct {
+	partialState[A]
+	key K
+}
+
+type partialState[A any] struct {
+	total    A
+	members  []byte
+	last     memberMark
+	greatest topology.Origin
+}
 
 type windowCombiner[K comparable, V, A any] struct {
 	journal *changelog.Journal
@@ -105,130 +76,128 @@ type windowCombiner[K comparable, V, A any] struct {
 	fold    windowFold[V, A]
 	members memberCodec[V]
 
-	partials []topology.Record[K, windowPartial[A]]
-	// spans has the place in partials that each key is filling. recent is one of its maps,
-	// and spare has emptied ones.
-	spans      map[windowSpan]map[K]int32
-	recent     map[K]int32
-	recentSpan windowSpan
-	spare      []map[K]int32
-	earliest   int64 // of the windows that wait for a partial
-	bytes      int
+	// spans are in the order they began, and spare has emptied ones.
+	spans, spare []*spanPartials[K, A]
+	bySpan       map[windowSpan]*spanPartials[K, A]
+	recent       *spanPartials[K, A]
+	earliest     int64 // that a span is due
+	bytes, count int   // of all partials
 
-	undo     []combineUndo[A]
+	undo     []combineUndo[K, A]
 	lastSeen uint64 // for Journal.Settled
 }
 
-type combineUndo[A any] struct {
-	place, length int32
-	total         A
-	origin        topology.Origin
+type combineUndo[K comparable, A any] struct {
+	span   *spanPartials[K, A]
+	place  int32
+	before partialState[A]
 }
 
-func (c *windowCombiner[K, V, A]) add(r *topology.Record[K, V]) error {
+func (c *windowCombiner[K, V, A]) add(r *topology.Record[K, V]) (err error) {
 	first, last := c.grid.ends(r.Time)
 	if first > last {
 		last = topology.NoTime
 	} else if first <= r.Watermark {
 		first = min(c.grid.endBy(r.Watermark), last) + c.grid.slide
 	}
-	row, err := c.members.encode(r.Value, &r.Meta, last)
-	if err != nil {
-		return err
+	span := c.spanOf(windowSpan{first, last})
+	place, found := span.filling[r.Key]
+	if !found || len(span.partials[place].members) >= maxPartialBytes {
+		place, c.count = span.start(r.Key), c.count+1
 	}
-	place := c.place(r.Key, windowSpan{first, last}, len(row))
-	p := &c.partials[place]
-	members := p.Value.Members
+	p := &span.partials[place]
 	if c.journal.Settled(&c.lastSeen) {
 		c.undo = c.undo[:0]
 	}
 	c.journal.Record(c, uint64(len(c.undo)))
-	c.undo = append(c.undo, combineUndo[A]{place, int32(len(members)), p.Value.Total, p.Origin})
+	c.undo = append(c.undo, combineUndo[K, A]{span, place, p.partialState})
+
+	before := len(p.members)
 	if first <= last {
-		p.Value.Total = c.fold.add(p.Value.Total, len(members) > 0, r.Value)
+		p.total = c.fold.add(p.total, before > 0, r.Value)
 	}
-	if len(members) == 0 || originAfter(r.Origin, p.Origin) {
-		p.Origin = r.Origin
+	if before == 0 || originAfter(r.Origin, p.greatest) {
+		p.greatest = r.Origin
 	}
-	p.Value.Members = append(binary.AppendUvarint(members, uint64(len(row))), row...)
-	c.bytes += len(row)
-	return nil
+	p.members, err = c.members.append(p.members, &p.last, &r.Value, &r.Meta)
+	span.bytes, c.bytes = span.bytes+len(p.members)-before, c.bytes+len(p.members)-before
+	return err
+}
+
+// Undo takes back one add. It may leave a partial without members.
+func (c *windowCombiner[K, V, A]) Undo(mark uint64) {
+	u := &c.undo[mark]
+	u.span.partials[u.place].partialState = u.before
 }
 
 func originAfter(a, b topology.Origin) bool {
 	return a.Partition == b.Partition && a.Offset > b.Offset || a.Compare(b) > 0
 }
 
-// place finds or starts a partial that has room for a row.
-func (c *windowCombiner[K, V, A]) place(key K, span windowSpan, room int) int32 {
-	if c.recent == nil || span != c.recentSpan {
-		c.recent, c.recentSpan = c.keysOf(span), span
-	}
-	place, found := c.recent[key]
-	if found && len(c.partials[place].Value.Members)+room <= maxPartialBytes {
-		return place
-	}
-	place = int32(len(c.partials))
-	c.recent[key] = place
-	var members []byte
-	if len(c.partials) < cap(c.partials) {
-		members = c.partials[:place+1][place].Value.Members[:0]
-	}
-	c.partials = append(c.partials, topology.Record[K, windowPartial[A]]{
-		Key: key, Value: windowPartial[A]{First: span.first, Last: span.last, Members: members},
-	})
+// start takes over the memory of the partial that last had the place.
+func (s *spanPartials[K, A]) start(key K) (place int32) {
+	place, s.partials = int32(len(s.partials)), slices.Grow(s.partials, 1)[:len(s.partials)+1]
+	s.partials[place] = openPartial[K, A]{partialState[A]{members: s.partials[place].members[:0]}, key}
+	s.filling[key] = place
 	return place
 }
 
-func (c *windowCombiner[K, V, A]) keysOf(span windowSpan) map[K]int32 {
-	keys := c.spans[span]
-	if keys != nil {
-		return keys
+func (c *windowCombiner[K, V, A]) spanOf(span windowSpan) *spanPartials[K, A] {
+	if c.recent != nil && c.recent.windowSpan == span {
+		return c.recent
 	}
-	if last := len(c.spare) - 1; last >= 0 {
-		keys, c.spare = c.spare[last], c.spare[:last]
+	if c.recent = c.bySpan[span]; c.recent != nil {
+		return c.recent
+	}
+	// Late records make many small spans, which are not worth a large one's memory.
+	if last := len(c.spare) - 1; last >= 0 && span.first <= span.last {
+		c.recent, c.spare = c.spare[last], c.spare[:last]
 	} else {
-		keys = map[K]int32{}
+		c.recent = &spanPartials[K, A]{filling: map[K]int32{}}
 	}
-	c.spans[span], c.earliest = keys, min(c.earliest, span.first, span.last)
-	return keys
-}
-
-// Undo takes back one add. It may leave a partial without members.
-func (c *windowCombiner[K, V, A]) Undo(mark uint64) {
-	u := &c.undo[mark]
-	p := &c.partials[u.place]
-	p.Value.Total, p.Value.Members, p.Origin = u.total, p.Value.Members[:u.length], u.origin
+	c.recent.windowSpan, c.bySpan[span] = span, c.recent
+	c.spans, c.earliest = append(c.spans, c.recent), min(c.earliest, span.due())
+	return c.recent
 }
 
 func (c *windowCombiner[K, V, A]) advance(p topology.Progress) topology.Standing {
-	if p.Drained || p.Horizon >= c.earliest || c.bytes >= maxCombinedBytes || len(c.partials) >= maxPendingKeys {
-		c.flush()
+	if p.Drained || c.bytes >= maxCombinedBytes || c.count >= maxPendingKeys {
+		c.flush(topology.Never)
+	} else if p.Horizon >= c.earliest {
+		c.flush(p.Horizon)
 	}
-	if len(c.partials) == 0 {
-		return topology.Standing{Reached: topology.NoTime, Hold: topology.Never}
-	}
-	return topology.Standing{Reached: topology.NoTime, Hold: c.earliest - 1}
+	return topology.Standing{Reached: topology.NoTime, Hold: justBefore(c.earliest)}
 }
 
-func (c *windowCombiner[K, V, A]) flush() {
-	const maxSpareMaps = 4
-	kept := 0 // bytes of buffers left for reuse
-	for i := range c.partials {
-		p := &c.partials[i]
-		if len(p.Value.Members) > 0 {
-			c.out.Forward(p)
+// flush sends the spans that are due by a time.
+func (c *windowCombiner[K, V, A]) flush(until int64) {
+	c.earliest, c.recent = topology.Never, nil
+	c.spans = slices.DeleteFunc(c.spans, func(span *spanPartials[K, A]) bool {
+		if span.due() > until {
+			c.earliest = min(c.earliest, span.due())
+			return false
 		}
-		if kept += cap(p.Value.Members); kept > 2*maxCombinedBytes {
-			p.Value.Members = nil
+		c.send(span)
+		return true
+	})
+}
+
+func (c *windowCombiner[K, V, A]) send(span *spanPartials[K, A]) {
+	const maxSpareSpans = 2
+	kept := 0 // bytes left for reuse
+	for i := range span.partials {
+		p := &span.partials[i]
+		if len(p.members) > 0 {
+			c.out.Emit(p.key, windowPartial[A]{span.first, span.last, p.total, p.members}, &topology.Meta{Origin: p.greatest})
+		}
+		if kept += cap(p.members); kept > maxCombinedBytes {
+			p.members = nil
 		}
 	}
-	for _, keys := range c.spans {
-		if len(c.spare) < maxSpareMaps {
-			clear(keys)
-			c.spare = append(c.spare, keys)
-		}
+	c.bytes, c.count = c.bytes-span.bytes, c.count-len(span.partials)
+	delete(c.bySpan, span.windowSpan)
+	if len(c.spare) < maxSpareSpans && span.first <= span.last {
+		clear(span.filling)
+		span.partials, span.bytes, c.spare = span.partials[:0], 0, append(c.spare, span)
 	}
-	clear(c.spans)
-	c.partials, c.recent, c.earliest, c.bytes = c.partials[:0], nil, topology.Never, 0
 }

@@ -21,12 +21,12 @@ type windowTotals[K comparable, V, A any] struct {
 	keys, late *changelog.Buffer
 	lateOutOf  *changelog.Table[int64, int] // how many of those have gone
 
-	keyCodec    codec.Codec[K]
-	recordCodec codec.Codec[topology.Record[K, V]]
-	members     memberCodec[V]
-	scratch     topology.Record[K, V]
-	row         []byte
-	merged      []mergedTotal[A]
+	keyCodec        codec.Codec[K]
+	recordCodec     codec.Codec[topology.Record[K, V]]
+	members         memberCodec[V]
+	member, scratch topology.Record[K, V]
+	row             []byte
+	merged          []mergedTotal[A]
 
 	// What is left of the window that is closing.
 	closing           bool
@@ -72,7 +72,8 @@ func (t *windowTotals[K, V, A]) add(r *topology.Record[K, windowPartial[A]]) err
 		return t.store(r.Key)
 	}
 	// The records are late, or one of them makes merge panic. Each meets its own fate.
-	for member := range unpack(t.ctx, &t.members, r.Key, p) {
+	t.member.Key = r.Key
+	for member := range unpack(t.ctx, &t.members, &t.member, p.Members) {
 		topology.Attempt(t.ctx, member, func() error {
 			var none A
 			t.merge(r.Key, p.First, p.Last, t.fold.add(none, false, member.Value), member.Origin)

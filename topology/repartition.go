@@ -36,6 +36,7 @@ func (s Stream[K, V]) Repartition(name string) Stream[K, V] {
 		emitter := out.Open(ctx)
 		var r Record[K, V]
 		ctx.op.Receive = func(row []byte) {
+			ctx.op.Scope.Decoded = &r
 			if err := rows.Decode(row, &r); err != nil {
 				ctx.Fail(fmt.Errorf("a repartitioned row does not fit its Go type; drain with the build that wrote it: %w", err))
 				return
@@ -46,6 +47,15 @@ func (s Stream[K, V]) Repartition(name string) Stream[K, V] {
 	shuffled := out.Stream()
 	shuffled.unshuffled = s.port
 	return shuffled
+}
+
+// AsRepartitioned returns a record in [RecordCodec]'s form if it has just arrived in that form, and
+// otherwise nil. That spares an operator which stores it the encoding. The bytes must not be kept.
+func AsRepartitioned[K, V any](ctx *Context, r *Record[K, V]) []byte {
+	if decoded, _ := ctx.op.Scope.Decoded.(*Record[K, V]); decoded != r {
+		return nil
+	}
+	return ctx.op.Scope.Row
 }
 
 // Partitioned returns the stream itself if it is partitioned by key already, and else

@@ -58,6 +58,8 @@ type Scope struct {
 	// Row is the repartitioned row in hand, and RowTopic where it came from.
 	Row      []byte
 	RowTopic string
+	// Decoded points to the record that Row gave; package topology casts it.
+	Decoded any
 	// Running is the operator that a panic is blamed on.
 	Running *Operator
 	// Fatal, once set, stops the service without a commit.
