@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/millrace-go/millrace/internal/cli"
-	"github.com/millrace-go/millrace/internal/driver"
 )
 
 type commonFlags struct {
@@ -32,15 +31,6 @@ func (f *commonFlags) Validate() error {
 		return fmt.Errorf("--max-dead-letters is %d; want 1 or more", f.MaxDeadLetters)
 	}
 	return nil
-}
-
-func (e *Env) config() driver.Config {
-	f := e.common
-	config := driver.Config{Namespace: f.Namespace, Inputs: f.Input, IdleTimeout: f.IdleTimeout, MaxDeadLetters: f.MaxDeadLetters, Logger: e.Log}
-	if f.Partitions != nil {
-		config.Partitions = *f.Partitions
-	}
-	return config
 }
 
 func (f *commonFlags) logger(env *Env) *zap.Logger {

@@ -3,6 +3,7 @@ package service
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/goccy/go-json"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -24,12 +22,14 @@ import (
 
 type localCommand struct {
 	Files []string `arg:"" name:"input=file" sep:"none" help:"One partition of an input: a record a line, or null for a tombstone. The file - is standard input."`
+	Keyed []string `placeholder:"INPUT" help:"The inputs whose lines are a key, a tab and the value. The key null is none."`
 }
 
 // An inputFile is one partition of an input.
 type inputFile struct {
 	path, topic string
 	partition   int
+	keyed       bool
 }
 
 const stdinPath = "-"
@@ -39,19 +39,29 @@ func (c *localCommand) readsStdin() bool {
 }
 
 func (c *localCommand) inputFiles(plan *graph.Plan) (files []inputFile, partitions map[string]int, err error) {
-	inputs := plan.InputNames()
-	partitions = map[string]int{}
+	topics := map[string]string{} // an input goes by its declared name, or else by its topic's
+	for _, input := range plan.InputNames() {
+		topic := plan.Topic(input)
+		topics[input], topics[topic] = topic, cmp.Or(topics[topic], topic)
+	}
+	choices := "the inputs are " + strings.Join(plan.InputNames(), " and ")
+	keyed, partitions := map[string]bool{}, map[string]int{}
+	for _, name := range c.Keyed {
+		if topics[name] == "" {
+			return nil, nil, fmt.Errorf("--keyed has %q; %s", name, choices)
+		}
+		keyed[topics[name]] = true
+	}
 	for _, arg := range c.Files {
 		name, path, _ := strings.Cut(arg, "=")
-		input := slices.IndexFunc(inputs, func(input string) bool { return name == input || name == plan.Topic(input) })
-		if input < 0 || path == "" {
-			return nil, nil, fmt.Errorf("%q is not INPUT=FILE; the inputs are %s", arg, strings.Join(inputs, " and "))
+		topic := topics[name]
+		if topic == "" || path == "" {
+			return nil, nil, fmt.Errorf("%q is not INPUT=FILE; %s", arg, choices)
 		}
 		if path == stdinPath && slices.ContainsFunc(files, func(f inputFile) bool { return f.path == stdinPath }) {
 			return nil, nil, errors.New("standard input is named twice; it can feed only one input")
 		}
-		topic := plan.Topic(inputs[input])
-		files = append(files, inputFile{path, topic, partitions[topic]})
+		files = append(files, inputFile{path, topic, partitions[topic], keyed[topic]})
 		partitions[topic]++
 	}
 	return files, partitions, nil
@@ -95,13 +105,18 @@ func (f inputFile) send(ctx context.Context, box *sandbox, from io.Reader) error
 	lines.Buffer(make([]byte, 64<<10), embedded.MaxRecordBytes)
 	number := 1
 	for ; lines.Scan() && ctx.Err() == nil; number++ {
-		switch string(bytes.TrimSpace(lines.Bytes())) {
-		case "":
-		case "null":
-			box.send(f.topic, f.partition, nil, nil)
-		default:
-			box.send(f.topic, f.partition, nil, bytes.Clone(lines.Bytes()))
+		var key []byte
+		value := bytes.Clone(lines.Bytes())
+		if len(bytes.TrimSpace(value)) == 0 {
+			continue
 		}
+		if f.keyed {
+			var found bool
+			if key, value, found = bytes.Cut(value, []byte("\t")); !found {
+				return fmt.Errorf("%s:%d: the line has no tab; under --keyed a line is a key, a tab and the value", f.path, number)
+			}
+		}
+		box.send(f.topic, f.partition, orNull(key), orNull(value))
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return fmt.Errorf("%s:%d: the line is longer than %d MB; put each record on a line of its own", f.path, number, embedded.MaxRecordBytes>>20)
@@ -109,36 +124,10 @@ func (f inputFile) send(ctx context.Context, box *sandbox, from io.Reader) error
 	return lines.Err()
 }
 
-type printedRecord struct {
-	Topic   string            `json:"topic"`
-	Key     *string           `json:"key"`
-	Value   json.RawMessage   `json:"value"`
-	Headers map[string]string `json:"headers"`
-}
-
-func newPrinter(to io.Writer) func([]*kgo.Record) error {
-	out := bufio.NewWriterSize(to, 64<<10)
-	encoder, line := json.NewEncoder(out), printedRecord{Headers: map[string]string{}}
-	encoder.SetEscapeHTML(false)
-	return func(records []*kgo.Record) (err error) {
-		for _, r := range records {
-			line.Topic, line.Key, line.Value = r.Topic, nil, r.Value
-			if r.Key != nil {
-				line.Key = new(string(r.Key))
-			}
-			if r.Value != nil && (!utf8.Valid(r.Value) || !json.Valid(r.Value)) {
-				if line.Value, err = json.MarshalWithOption(string(r.Value), json.DisableHTMLEscape()); err != nil {
-					return err
-				}
-			}
-			clear(line.Headers)
-			for _, h := range r.Headers {
-				line.Headers[h.Key] = string(h.Value)
-			}
-			if err := encoder.Encode(&line); err != nil {
-				return err
-			}
-		}
-		return out.Flush()
+// orNull reads the word null as Kafka's null.
+func orNull(field []byte) []byte {
+	if string(bytes.TrimSpace(field)) == "null" {
+		return nil
 	}
+	return field
 }

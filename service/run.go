@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -14,7 +16,6 @@ import (
 	"github.com/millrace-go/millrace/internal/cli"
 	"github.com/millrace-go/millrace/internal/driver"
 	"github.com/millrace-go/millrace/internal/flow"
-	"github.com/millrace-go/millrace/internal/graph"
 	"github.com/millrace-go/millrace/internal/kafkaflags"
 	"github.com/millrace-go/millrace/topology"
 )
@@ -77,8 +78,8 @@ func (c *runCommand) run(built *topology.Topology, env *Env) error {
 		return err
 	}
 	server.Watch(instance)
-	if env.ownsProcess {
-		tuneCollector(config.Memory)
+	if env.ownsProcess && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(config.Memory) // garbage gets what the engine's own limits leave
 	}
 	stopShowing := func() {}
 	if c.Drain && cli.IsTerminal(env.stderr) {
@@ -119,25 +120,4 @@ func showProgress(terminal io.Writer, instance *driver.Driver) (stop func()) {
 func summary(total flow.Counts) string {
 	return fmt.Sprintf("%d read, %d written, %d late, %d filtered, %d skipped, %d dead letters",
 		total[flow.Read], total[flow.Written], total[flow.Late], total[flow.Filtered], total[flow.Skipped], total[flow.DeadLettered])
-}
-
-type describeCommand struct {
-	Mermaid bool `help:"Print a Mermaid flowchart."`
-}
-
-func (c *describeCommand) run(built *topology.Topology, env *Env) error {
-	plan, err := env.plan(built)
-	if err != nil {
-		return err
-	}
-	text := plan.Text()
-	if c.Mermaid {
-		text = plan.Mermaid()
-	}
-	_, err = io.WriteString(env.stdout, text)
-	return err
-}
-
-func (e *Env) plan(built *topology.Topology) (*graph.Plan, error) {
-	return built.Graph().Plan(graph.Naming{Namespace: e.common.Namespace, Inputs: e.common.Input})
 }

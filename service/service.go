@@ -1,6 +1,6 @@
 // Package service turns a topology into a program, with the command line that every Millrace
-// service has: run, local, demo, describe and reset. Every flag has a MILLRACE_* environment variable,
-// and logs go to standard error.
+// service has: run, local, demo, describe, health and reset. Every flag has a MILLRACE_* environment
+// variable, and logs go to standard error.
 package service
 
 import (
@@ -10,7 +10,6 @@ import (
 	"os"
 
 	"github.com/alecthomas/kong"
-	"go.uber.org/zap"
 
 	"github.com/millrace-go/millrace/internal/cli"
 	"github.com/millrace-go/millrace/internal/driver"
@@ -101,58 +100,4 @@ func (s Service[Flags]) execute(line *commandLine[Flags], env *Env) error {
 		return errors.New("this service has no demo; try it on files with the local command")
 	}
 	return line.Demo.run(built, env, func(d *Demo) { s.Demo(d, &line.Flags) })
-}
-
-// A Command is what the user asked for.
-type Command string
-
-// The commands.
-const (
-	Run      Command = "run"
-	Local    Command = "local"
-	DemoRun  Command = "demo"
-	Describe Command = "describe"
-	Reset    Command = "reset"
-	health   Command = "health" // builds no topology
-)
-
-// Env is what a service's Build may need to know about this run.
-type Env struct {
-	// Context ends when the service is told to stop.
-	Context context.Context
-	Command Command
-	Log     *zap.Logger
-	// StateDir is this instance's own directory under run, and otherwise empty.
-	StateDir string
-	// Finite says that all input is there before the topology starts: local, on files alone.
-	Finite bool
-
-	common         *commonFlags
-	stdin          io.Reader
-	stdout, stderr io.Writer
-	ownsProcess    bool
-	taps           []tap
-	closers        []io.Closer
-}
-
-type tap struct {
-	input string
-	see   func(key, value []byte)
-}
-
-// Tap has the local and demo commands show see each record of an input before the topology can
-// read it. That lets a service stand in for a database that it would otherwise query.
-func (e *Env) Tap(input string, see func(key, value []byte)) {
-	e.taps = append(e.taps, tap{input, see})
-}
-
-// CloseAtExit has c closed after the topology has stopped.
-func (e *Env) CloseAtExit(c io.Closer) { e.closers = append(e.closers, c) }
-
-func (e *Env) close() {
-	for _, c := range e.closers {
-		if err := c.Close(); err != nil {
-			e.Log.Warn("could not close a connection", zap.Error(err))
-		}
-	}
 }

@@ -159,6 +159,8 @@ func TestMistakesGetOneLineThatNamesTheRemedy(t *testing.T) {
 		"file has no input":  {words("local words.txt"), words("INPUT=FILE said")},
 		"absent file":        {[]string{"local", "said=" + filepath.Join(t.TempDir(), "absent")}, []string{"absent", "no such file"}},
 		"stdin twice":        {words("local said=- said=-"), words("twice")},
+		"unknown keyed":      {words("local --keyed sad said=-"), words("--keyed sad said")},
+		"key has no tab":     {[]string{"local", "--keyed", "said", "said=" + file(t, "a\tb\n\nc d\n")}, words(":3: tab --keyed")},
 		"huge line":          {[]string{"local", "said=" + file(t, "a\n"+strings.Repeat("x", 17<<20))}, []string{":2:", "16 MB"}},
 		"negative demo":      {words("demo --for=-1s"), words("--for endless")},
 	} {
@@ -281,6 +283,21 @@ func TestLocalPrintsJSONNestedAndAnythingElseAsAString(t *testing.T) {
 		r := run(t.Context(), input, "local", "--partitions", "1", arg)
 		if r.code != 0 || r.stdout != text || !strings.HasPrefix(r.stderr, "echo: 10 read, 10 written") {
 			t.Errorf("%s gave %+v\nwant %s", arg, r, text)
+		}
+	}
+}
+
+func TestKeyedLinesAreCutAtTheirFirstTab(t *testing.T) {
+	const input = "\ufeffann\tone\ttwo\r\n\r\n{\"id\":7}\tthree\nann\tnull\nbob\t\nnull\tfail\n\tfail\n"
+	for _, arg := range []string{"said=-", "said=" + file(t, input)} {
+		r := run(t.Context(), input, "local", "--namespace", "n.", "--keyed", "said", arg)
+		for _, want := range []string{
+			`heard","key":"ann","value":"one\ttwo"`, `heard","key":"{\"id\":7}","value":"three"`, `heard","key":"bob","value":""`,
+			`dlq","key":null,"value":"fail"`, `dlq","key":"","value":"fail"`,
+		} {
+			if r.code != 0 || strings.Count(r.stdout, "\n") != 5 || !strings.Contains(r.stdout, want) || !strings.Contains(r.stderr, "1 skipped") {
+				t.Errorf("%s gave %+v; want %s in it, and the tombstone skipped", arg, r, want)
+			}
 		}
 	}
 }
