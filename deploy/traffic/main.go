@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -19,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/millrace-go/millrace/internal/flagfile"
+	"github.com/millrace-go/millrace/internal/cli"
 	"github.com/millrace-go/millrace/internal/kafkaflags"
 )
 
@@ -36,13 +34,14 @@ type commandLine struct {
 }
 
 func main() {
-	var cli commandLine
-	parsed := kong.Parse(&cli, kong.DefaultEnvars("MILLRACE"), flagfile.Option())
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	defer stop()
-	if err := cli.execute(ctx, parsed.Selected().Name); ctx.Err() == nil {
-		parsed.FatalIfErrorf(err)
-	}
+	var line commandLine
+	ctx, program := cli.Signals(), cli.Program{Name: "traffic", About: "Makes sample input for the four services.", Stdout: os.Stdout, Stderr: os.Stderr}
+	os.Exit(cli.Run(ctx, program, os.Args[1:], &line, func(parsed *kong.Context) error {
+		if err := line.execute(ctx, parsed.Selected().Name); ctx.Err() == nil {
+			return err
+		}
+		return nil
+	}))
 }
 
 func (c *commandLine) execute(ctx context.Context, command string) error {

@@ -21,7 +21,6 @@ import (
 	"go.uber.org/zap/zapcore"
 	"golang.org/x/term"
 
-	"github.com/millrace-go/millrace/internal/flagfile"
 	"github.com/millrace-go/millrace/internal/kafkaflags"
 )
 
@@ -66,7 +65,7 @@ func Run[Flags any](ctx context.Context, p Program, args []string, flags *Flags,
 	}
 	answered := false // by --help or --version
 	parser, err := kong.New(flags,
-		kong.Name(p.Name), kong.Description(p.About), kong.DefaultEnvars("MILLRACE"), flagfile.Option(),
+		kong.Name(p.Name), kong.Description(p.About), kong.DefaultEnvars("MILLRACE"), kong.Resolvers(kong.ResolverFunc(valueFromFile)),
 		kong.Vars{"version": versionText(p.Name)}, kong.Writers(p.Stdout, p.Stderr), kong.Exit(func(int) { answered = true }),
 	)
 	if err != nil {

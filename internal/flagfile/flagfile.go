@@ -1,40 +1,33 @@
-// Package flagfile lets any flag take its value from a file, which is how containers are given
-// secrets: beside a flag's variable X, X_FILE names the file.
+// Package flagfile reads the files that flags and variables name: secrets and certificates.
 package flagfile
 
 import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
-	"github.com/alecthomas/kong"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// Option adds the _FILE variables to a parser. The command line overrides them.
-func Option() kong.Option { return kong.Resolvers(kong.ResolverFunc(resolve)) }
-
-func resolve(parsed *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-	for _, plain := range flag.Envs {
-		variable := plain + "_FILE"
-		path := os.Getenv(variable)
-		ownFlag := slices.ContainsFunc(parsed.Flags(), func(f *kong.Flag) bool { return slices.Contains(f.Envs, variable) })
-		if path == "" || ownFlag {
-			continue
-		}
-		if os.Getenv(plain) != "" {
-			return nil, fmt.Errorf("both %s and %s are set; unset one", plain, variable)
-		}
-		data, err := os.ReadFile(path)
-		if err != nil { // without the path, which may be the secret itself, given by mistake
-			return nil, fmt.Errorf("%s: %w; want the name of a readable file", variable, errors.Unwrap(err))
-		}
-		value := strings.TrimRight(string(data), "\r\n")
-		if value == "" {
-			return nil, fmt.Errorf("%s: %s is empty", variable, path)
-		}
-		return value, nil
+// Read returns the text of the file that setting names, as UTF-8 without a byte order mark. Its
+// error leaves the path out, which may be the secret itself, given by mistake.
+func Read(setting, path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; want the name of a readable file", setting, errors.Unwrap(err))
 	}
-	return nil, nil
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return data, err
+}
+
+// Value is [Read] for a file that holds one value. It drops the line ends around it.
+func Value(setting, path string) (string, error) {
+	data, err := Read(setting, path)
+	value := strings.Trim(string(data), "\r\n")
+	if err == nil && value == "" {
+		err = fmt.Errorf("%s: %s is empty", setting, path)
+	}
+	return value, err
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/millrace-go/millrace/internal/flagfile"
 )
 
 // mechanism returns nil if SASL is not asked for.
@@ -66,12 +68,7 @@ func (s secret) read() (string, error) {
 	case s.file == "":
 		return s.value, nil
 	}
-	data, err := readFile(s.flag+"-file", s.file)
-	text := strings.TrimRight(string(data), "\r\n")
-	if err == nil && text == "" {
-		err = fmt.Errorf("%s-file: %s is empty", s.flag, s.file)
-	}
-	return text, err
+	return flagfile.Value(s.flag+"-file", s.file)
 }
 
 // guard keeps a mechanism that sends its secret as it is off the open network.

@@ -7,8 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"time"
+
+	"github.com/millrace-go/millrace/internal/flagfile"
 )
 
 const dialTimeout = 10 * time.Second
@@ -40,7 +41,7 @@ func (e handshakeError) Unwrap() error { return e.error }
 func (f *Flags) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{ServerName: f.TLSServerName, MinVersion: tls.VersionTLS12}
 	if f.TLSCAFile != "" {
-		authorities, err := readFile("--tls-ca-file", f.TLSCAFile)
+		authorities, err := flagfile.Read("--tls-ca-file", f.TLSCAFile)
 		if err != nil {
 			return nil, err
 		}
@@ -52,8 +53,8 @@ func (f *Flags) tlsConfig() (*tls.Config, error) {
 		return nil, errors.New("mutual TLS needs both --tls-cert-file and --tls-key-file, which may name one file")
 	}
 	if f.TLSCertFile != "" {
-		certificate, certErr := readFile("--tls-cert-file", f.TLSCertFile)
-		key, keyErr := readFile("--tls-key-file", f.TLSKeyFile)
+		certificate, certErr := flagfile.Read("--tls-cert-file", f.TLSCertFile)
+		key, keyErr := flagfile.Read("--tls-key-file", f.TLSKeyFile)
 		if err := errors.Join(certErr, keyErr); err != nil {
 			return nil, err
 		}
@@ -64,13 +65,4 @@ func (f *Flags) tlsConfig() (*tls.Config, error) {
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
-}
-
-// readFile leaves the path out of its error: it may be the secret itself, given by mistake.
-func readFile(flag, path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; want the name of a readable file", flag, errors.Unwrap(err))
-	}
-	return data, nil
 }

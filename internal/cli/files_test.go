@@ -1,4 +1,4 @@
-package flagfile
+package cli
 
 import (
 	"os"
@@ -17,7 +17,7 @@ type flags struct {
 
 func parse(args ...string) (f flags, help string, err error) {
 	var text strings.Builder
-	_, err = kong.Must(&f, kong.DefaultEnvars("X"), Option(), kong.Writers(&text, &text), kong.Exit(func(int) {})).Parse(args)
+	_, err = kong.Must(&f, kong.DefaultEnvars("X"), kong.Resolvers(kong.ResolverFunc(valueFromFile)), kong.Writers(&text, &text), kong.Exit(func(int) {})).Parse(args)
 	return f, text.String(), err
 }
 
@@ -40,6 +40,15 @@ func TestAFileFillsARequiredFlagAndYieldsToTheCommandLine(t *testing.T) {
 	t.Setenv("X_TOKEN", "s3cret")
 	if _, help, _ := parse("--help"); !strings.Contains(help, "X_DSN") || strings.Contains(help, "s3cret") {
 		t.Errorf("the help is %q", help)
+	}
+}
+
+func TestAFileFromWindowsGivesTheSameValue(t *testing.T) {
+	for _, text := range []string{"\ufeffé\r\n", "\xff\xfe\xe9\x00\r\x00\n\x00", "\r\né"} {
+		t.Setenv("X_DSN_FILE", file(t, text))
+		if f, _, err := parse(); err != nil || f.DSN != "é" {
+			t.Errorf("%q gave %q, %v", text, f.DSN, err)
+		}
 	}
 }
 
