@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/millrace-go/millrace/internal/driver"
 )
 
 // A table's topic keeps every change for a week, and after that each row's last.
@@ -141,16 +143,15 @@ func (k *kafka) ensureTopic(ctx context.Context, topic string, partitions int32,
 	if err != nil {
 		return 0, err
 	}
-	configs := map[string]*string{"max.message.bytes": new(strconv.Itoa(int(k.config.MaxRecordBytes)))}
-	for name, value := range maps.All(settings) {
+	var existing []int
+	cluster.Topics.EachPartition(func(p kadm.PartitionDetail) { existing = append(existing, len(p.Replicas)) })
+	replicas := driver.DefaultReplicas(len(cluster.Brokers), existing)
+	settings = maps.Clone(settings)
+	settings["max.message.bytes"] = strconv.Itoa(int(k.config.MaxRecordBytes))
+	driver.RequireInSync(settings, replicas)
+	configs := map[string]*string{}
+	for name, value := range settings {
 		configs[name] = &value
-	}
-	// Only brokers that are up are listed, so other topics' replicas count as evidence of more.
-	brokers := len(cluster.Brokers)
-	cluster.Topics.EachPartition(func(p kadm.PartitionDetail) { brokers = max(brokers, len(p.Replicas)) })
-	replicas := int16(min(brokers, 3))
-	if replicas == 3 {
-		configs["min.insync.replicas"] = new("2")
 	}
 	if created, err := k.admin.CreateTopic(ctx, partitions, replicas, configs, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 		return 0, fmt.Errorf("creating topic %s: %w %s", topic, err, created.ErrMessage)

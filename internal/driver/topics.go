@@ -156,9 +156,7 @@ func (c *cluster) create(ctx context.Context, env *layout, replicas int16, topic
 			t.NumPartitions = 1
 		}
 		settings := topicSettings(topic)
-		if t.ReplicationFactor >= safeReplicas {
-			settings["min.insync.replicas"] = strconv.Itoa(safeInSync)
-		}
+		RequireInSync(settings, replicas)
 		for name, value := range settings {
 			t.Configs = append(t.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: name, Value: &value})
 		}
