@@ -99,6 +99,7 @@ linters:
             - github.com/millrace-go/millrace/cdc
             - github.com/millrace-go/millrace/mysql
             - github.com/millrace-go/millrace/internal/replica
+            - github.com/millrace-go/millrace/internal/sqlkit
         services:
           list-mode: lax
           files: ["**/services/**", "**/examples/**", "!$test", "!**/bench/**"]

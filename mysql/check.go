@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/millrace-go/millrace/cdc"
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 // Check verifies that the table exists and that this user can read its columns,
@@ -31,23 +32,14 @@ type description[T any] struct {
 	key column
 }
 
-type column struct{ name, sqlType, collation string }
-
 func describe[T any](ctx context.Context, db *DB, table cdc.Table[T]) (*description[T], error) {
 	reader, err := cdc.NewResultReader(table)
 	if err != nil {
 		return nil, err
 	}
 	database, name := table.Split()
-	from := " FROM " + quote(name)
-	if database != "" {
-		from = " FROM " + quote(database) + "." + quote(name)
-	}
-	columns := map[string]column{}
-	err = db.query(ctx, "SHOW FULL COLUMNS"+from, nil, func(values [][]byte) {
-		c := column{name: string(values[0]), sqlType: string(values[1]), collation: string(values[2])}
-		columns[strings.ToLower(c.name)] = c
-	})
+	from := " FROM " + sqlkit.Qualified(database, name)
+	columns, err := db.columns(ctx, database, name)
 	if err != nil {
 		return nil, err
 	}
@@ -59,11 +51,11 @@ func describe[T any](ctx context.Context, db *DB, table cdc.Table[T]) (*descript
 		c, exists := columns[strings.ToLower(wanted.Name)]
 		if exists {
 			d.add(wanted, c)
-			selected = append(selected, quote(c.name))
+			selected = append(selected, sqlkit.Quote(c.name))
 			continue
 		}
 		// SHOW COLUMNS also leaves out those that this user may not read.
-		if err := db.probe(ctx, "SELECT "+quote(wanted.Name)+from); err != nil && serverError(err) != errUnknownColumn {
+		if err := db.probe(ctx, "SELECT "+sqlkit.Quote(wanted.Name)+from); err != nil && sqlkit.ErrorNumber(err) != sqlkit.UnknownColumn {
 			return nil, err
 		}
 		if selected = append(selected, "NULL"); wanted.Required || wanted.Mapped {
@@ -86,14 +78,4 @@ func (d *description[T]) add(wanted cdc.Column, c column) {
 	if c.baseType() == "bigint" && strings.Contains(c.sqlType, "unsigned") && !slices.Contains(d.table.Unsigned, wanted.Name) {
 		d.table.Unsigned = append(d.table.Unsigned, wanted.Name)
 	}
-}
-
-// baseType returns the type without its width and attributes.
-func (c column) baseType() string {
-	return c.sqlType[:strings.IndexAny(c.sqlType+" ", "( ")]
-}
-
-// probe has the server check a SELECT without reading rows.
-func (db *DB) probe(ctx context.Context, query string) error {
-	return db.query(ctx, query+" LIMIT 0", nil, func([][]byte) {})
 }

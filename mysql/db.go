@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"net"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	driver "github.com/go-sql-driver/mysql"
+
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 const (
@@ -118,21 +121,32 @@ func (db *DB) query(ctx context.Context, query string, args []any, each func(val
 		return db.explain(err)
 	}
 	defer rows.Close()
-	names, err := rows.Columns()
+	return db.explain(sqlkit.EachRow(rows, func(values [][]byte) error {
+		each(values)
+		return nil
+	}))
+}
+
+// probe has the server check a SELECT without reading rows.
+func (db *DB) probe(ctx context.Context, query string) error {
+	return db.query(ctx, query+" LIMIT 0", nil, func([][]byte) {})
+}
+
+// Exclusive lends use one connection, for connectors whose locks, snapshots or variables must
+// last from one statement to the next. The connection is closed afterwards, which ends them all.
+// The error gains the server's name and the remedy.
+func (db *DB) Exclusive(ctx context.Context, use func(*sql.Conn) error) error {
+	conn, err := db.pool.Conn(ctx)
 	if err != nil {
 		return db.explain(err)
 	}
-	values, targets := make([][]byte, len(names)), make([]any, len(names))
-	for i := range values {
-		targets[i] = (*sql.RawBytes)(&values[i])
-	}
-	for rows.Next() {
-		if err := rows.Scan(targets...); err != nil {
-			return db.explain(err)
-		}
-		each(values)
-	}
-	return db.explain(rows.Err())
+	defer conn.Close()
+	defer discard(conn)
+	return db.explain(use(conn))
 }
 
-func quote(identifier string) string { return "`" + strings.ReplaceAll(identifier, "`", "``") + "`" }
+// discard keeps a connection out of the pool.
+func discard(conn *sql.Conn) { _ = conn.Raw(func(any) error { return sqldriver.ErrBadConn }) }
+
+// repeated lists item n times.
+func repeated(item string, n int) string { return strings.Repeat(","+item, n)[1:] }

@@ -9,9 +9,9 @@ import (
 	"net"
 
 	driver "github.com/go-sql-driver/mysql"
-)
 
-const errUnknownColumn = 1054
+	"github.com/millrace-go/millrace/internal/sqlkit"
+)
 
 // remedies are by the server's error number.
 var remedies = map[uint16]string{
@@ -25,19 +25,11 @@ var remedies = map[uint16]string{
 	1193: "remove that option from the DSN",
 }
 
-// serverError returns the number of the server's error, or 0.
-func serverError(err error) uint16 {
-	if e, ok := errors.AsType[*driver.MySQLError](err); ok {
-		return e.Number
-	}
-	return 0
-}
-
 // IsOutage reports whether err is worth waiting out: the server is unreachable,
 // restarting, overloaded or slow. Any other error, such as a wrong password or
 // an unknown database, table or column, lasts until someone changes a setting.
 func IsOutage(err error) bool {
-	switch serverError(err) {
+	switch sqlkit.ErrorNumber(err) {
 	case 1037, 1038, 1040, 1041, 1135, 1203, 1226, // out of memory, connections or threads
 		1047, 1053, 3032, // not ready, shutting down, offline
 		1152, 1158, 1159, 1160, 1161, 1927, 4031, // the connection was lost or closed
@@ -54,7 +46,7 @@ func IsOutage(err error) bool {
 
 // explain adds the server's name and the remedy to an error from the driver.
 func (db *DB) explain(err error) error {
-	remedy := remedies[serverError(err)]
+	remedy := remedies[sqlkit.ErrorNumber(err)]
 	switch {
 	case err == nil:
 		return nil
@@ -64,6 +56,17 @@ func (db *DB) explain(err error) error {
 		return fmt.Errorf("%v is not available: %w; check that it runs at that address", db, err)
 	}
 	return fmt.Errorf("%v: %w", db, err)
+}
+
+// explainWrite is explain with the remedies that differ for a writer.
+func (db *DB) explainWrite(err error) error {
+	switch sqlkit.ErrorNumber(err) {
+	case sqlkit.TableDenied, sqlkit.ColumnDenied:
+		return fmt.Errorf("%v: %w; GRANT that to this user", db, err)
+	case sqlkit.NoDefault:
+		return fmt.Errorf("%v: %w; give the column a default, or the row type a field for it", db, err)
+	}
+	return db.explain(err)
 }
 
 // RowErrors holds, by key, the rows that a lookup found but could not read.

@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/millrace-go/millrace/cdc"
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 // A keyText gives a lookup key as text, or false if it is NULL.
@@ -64,5 +65,5 @@ func (c column) placeholder() string {
 	if charset == "" {
 		return "?"
 	}
-	return "CONVERT(? USING " + quote(charset) + ") COLLATE " + quote(c.collation)
+	return "CONVERT(? USING " + sqlkit.Quote(charset) + ") COLLATE " + sqlkit.Quote(c.collation)
 }

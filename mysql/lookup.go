@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/millrace-go/millrace/cdc"
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 const (
@@ -105,7 +105,7 @@ func (l *lookup[K, T]) findBatch(ctx context.Context, keys []K, found map[K]T, b
 	if len(args) == 0 {
 		return nil
 	}
-	query := d.selectAll + " WHERE " + quote(d.key.name) + " IN (" + strings.Repeat(","+d.key.placeholder(), len(args))[1:] + ")"
+	query := d.selectAll + " WHERE " + sqlkit.Quote(d.key.name) + " IN (" + repeated(d.key.placeholder(), len(args)) + ")"
 	return l.db.query(ctx, query, args, func(values [][]byte) {
 		var row T
 		err := reader.Read(values, &row)

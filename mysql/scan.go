@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/millrace-go/millrace/cdc"
+	"github.com/millrace-go/millrace/internal/sqlkit"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -51,7 +52,7 @@ func readPage[T any](ctx context.Context, db *DB, table cdc.Table[T], cursor str
 	}
 	last := scanCursor{Values: make([][]byte, len(key))}
 	for _, c := range key {
-		last.Columns = append(last.Columns, quote(c.name))
+		last.Columns = append(last.Columns, sqlkit.Quote(c.name))
 	}
 	order, where, args := strings.Join(last.Columns, ", "), "", []any(nil)
 	if cursor != "" {
@@ -92,14 +93,14 @@ func after(key []column, values [][]byte) (condition string, args []any) {
 	c, placeholder := key[0], "?"
 	argument, _ := c.argument(string(values[0])) // it came from the column
 	if c.baseType() == "decimal" {
-		placeholder = fmt.Sprintf("CAST(? AS DECIMAL(65, %d))", scaleOf(c)) // as text, it would be compared as a float
+		placeholder = fmt.Sprintf("CAST(? AS DECIMAL(65, %d))", c.scale()) // as text, it would be compared as a float
 	}
-	condition = quote(c.name) + " > " + placeholder
+	condition = sqlkit.Quote(c.name) + " > " + placeholder
 	if len(key) == 1 {
 		return condition, []any{argument}
 	}
 	rest, args := after(key[1:], values[1:])
-	return condition + " OR " + quote(c.name) + " = " + placeholder + " AND (" + rest + ")", append([]any{argument, argument}, args...)
+	return condition + " OR " + sqlkit.Quote(c.name) + " = " + placeholder + " AND (" + rest + ")", append([]any{argument, argument}, args...)
 }
 
 // scanKey returns the columns of the first index that puts all rows in one order.
@@ -108,21 +109,15 @@ func (db *DB) scanKey(ctx context.Context, database, table string) ([]column, er
 	if err != nil {
 		return nil, err
 	}
-	// Other types sort otherwise than they compare with their own text.
-	usable := map[string]column{}
-	err = db.query(ctx, "SHOW FULL COLUMNS FROM "+qualified(database, table), nil, func(values [][]byte) {
-		c := column{name: string(values[0]), sqlType: string(values[1]), collation: string(values[2])}
-		if !slices.Contains([]string{"enum", "set", "bit", "float", "double"}, c.baseType()) {
-			usable[c.name] = c
-		}
-	})
+	columns, err := db.columns(ctx, database, table)
 	if err != nil {
 		return nil, err
 	}
+	unordered := []string{"enum", "set", "bit", "float", "double"} // they sort otherwise than they compare with their own text
 	for _, i := range indexes {
 		var key []column
 		for _, name := range i.columns {
-			if c, ok := usable[name]; ok {
+			if c, ok := columns[strings.ToLower(name)]; ok && !slices.Contains(unordered, c.baseType()) {
 				key = append(key, c)
 			}
 		}

@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"database/sql"
-	sqldriver "database/sql/driver"
 	"fmt"
 	"slices"
 	"sync"
@@ -151,7 +150,7 @@ func (db *DB) strictly(ctx context.Context, work func(*sql.Tx) error) error {
 	}
 	defer func() {
 		if _, err := conn.ExecContext(ctx, readingSession); err != nil {
-			_ = conn.Raw(func(any) error { return sqldriver.ErrBadConn }) // keeps it out of the pool
+			discard(conn)
 		}
 		_ = conn.Close() // fails only if it is closed
 	}()
@@ -167,23 +166,6 @@ func (db *DB) strictly(ctx context.Context, work func(*sql.Tx) error) error {
 		return err
 	}
 	return tx.Commit()
-}
-
-const (
-	errTableDenied  = 1142
-	errColumnDenied = 1143
-	errNoDefault    = 1364
-)
-
-// explainWrite is explain with the remedies that differ for a writer.
-func (db *DB) explainWrite(err error) error {
-	switch serverError(err) {
-	case errTableDenied, errColumnDenied:
-		return fmt.Errorf("%v: %w; GRANT that to this user", db, err)
-	case errNoDefault:
-		return fmt.Errorf("%v: %w; give the column a default, or the row type a field for it", db, err)
-	}
-	return db.explain(err)
 }
 
 var _ topology.Sink[string, struct{}] = (*Sink[string, struct{}])(nil)

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/sqlkit"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -39,7 +39,7 @@ type position struct {
 
 func lockPosition(ctx context.Context, tx *sql.Tx, database string, feed topology.Feed) (*position, error) {
 	p := &position{
-		tx: tx, positions: qualified(database, positionsTable), refusals: qualified(database, refusalsTable),
+		tx: tx, positions: sqlkit.Qualified(database, positionsTable), refusals: sqlkit.Qualified(database, refusalsTable),
 		feed: []any{feed.Incarnation, feed.Sink, feed.Topic, feed.Partition},
 	}
 	// Selecting an absent row would lock its gap, and deadlock with the other partitions.
@@ -105,14 +105,4 @@ func (p *position) save(ctx context.Context, next int64, refused map[int64]error
 	}
 	_, err := p.tx.ExecContext(ctx, "UPDATE "+p.positions+" SET next_offset = ?"+whereFeed, append([]any{next}, p.feed...)...)
 	return err
-}
-
-// repeated lists item n times.
-func repeated(item string, n int) string { return strings.Repeat(","+item, n)[1:] }
-
-func qualified(database, table string) string {
-	if database == "" {
-		return quote(table)
-	}
-	return quote(database) + "." + quote(table)
 }

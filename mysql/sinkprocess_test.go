@@ -16,15 +16,6 @@ import (
 
 const processPatience = 3 * time.Minute
 
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(processPatience); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("still waiting for %s", what)
-		}
-	}
-}
-
 func TestSinkIsExactlyOnceThroughKillsAndAFrozenInstance(t *testing.T) {
 	t.Parallel()
 	brokers, namespace, binary := testenv.Kafka(t), testenv.Namespace(t), testenv.Build(t, "./testdata/sinker")
@@ -71,7 +62,7 @@ func TestSinkIsExactlyOnceThroughKillsAndAFrozenInstance(t *testing.T) {
 	for range 3 {
 		p, before := start(dir), count("COUNT(*) FROM visits")
 		send()
-		eventually(t, "more rows", func() bool { return count("COUNT(*) FROM visits") > before })
+		testenv.Await(t, "more rows", func() bool { return count("COUNT(*) FROM visits") > before })
 		p.Signal(syscall.SIGKILL)
 		p.Wait(processPatience)
 	}
@@ -79,20 +70,20 @@ func TestSinkIsExactlyOnceThroughKillsAndAFrozenInstance(t *testing.T) {
 	// This one freezes in a MySQL transaction, with its position locked.
 	frozen, lock := start(dir), must(server.Conn(t.Context()))
 	defer lock.Close()
-	eventually(t, "the rows so far", func() bool { return count("COUNT(*) FROM visits") >= good() })
+	testenv.Await(t, "the rows so far", func() bool { return count("COUNT(*) FROM visits") >= good() })
 	must(lock.ExecContext(t.Context(), "LOCK TABLES visits READ"))
 	send()
-	eventually(t, "a blocked insert", func() bool {
+	testenv.Await(t, "a blocked insert", func() bool {
 		return count("COUNT(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE 'INSERT INTO `visits`%'") > 0
 	})
 	frozen.Signal(syscall.SIGSTOP)
 	must(lock.ExecContext(t.Context(), "UNLOCK TABLES"))
 	successor := start(t.TempDir())
 	send()
-	eventually(t, "the successor's rows", func() bool { return count("COUNT(*) FROM visits") >= good() })
+	testenv.Await(t, "the successor's rows", func() bool { return count("COUNT(*) FROM visits") >= good() })
 	frozen.Signal(syscall.SIGCONT)
 	send()
-	eventually(t, "the last rows", func() bool { return count("COUNT(*) FROM visits") >= good() })
+	testenv.Await(t, "the last rows", func() bool { return count("COUNT(*) FROM visits") >= good() })
 	for _, p := range []*testenv.Process{successor, frozen} {
 		p.Signal(syscall.SIGTERM)
 		succeeds(p)
@@ -110,7 +101,7 @@ func TestSinkIsExactlyOnceThroughKillsAndAFrozenInstance(t *testing.T) {
 		must(0, marker.ProduceSync(t.Context(), &kgo.Record{Topic: namespace + "sinker.dlq", Partition: partition}).FirstErr())
 	}
 	letters := map[string]int{}
-	eventually(t, "the dead letters", func() bool {
+	testenv.Await(t, "the dead letters", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		client.PollFetches(ctx).EachRecord(func(r *kgo.Record) { letters[string(r.Key)]++ })

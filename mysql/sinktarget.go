@@ -4,15 +4,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/cdc"
+	"github.com/millrace-go/millrace/internal/sqlkit"
 	"github.com/millrace-go/millrace/topology"
 )
-
-const errNoSuchTable = 1146
 
 // A target is a sink's table as the server has it.
 type target[T any] struct {
@@ -27,8 +25,7 @@ type target[T any] struct {
 
 type targetColumn struct {
 	name, sqlType string
-	// scale is the digits that an integer or DECIMAL keeps after the point, and otherwise -1.
-	scale int
+	scale         int
 }
 
 func prepareTarget[T any](ctx context.Context, db *DB, table cdc.Table[T], options sinkOptions) (*target[T], error) {
@@ -53,10 +50,10 @@ func prepareTarget[T any](ctx context.Context, db *DB, table cdc.Table[T], optio
 			return nil, topology.Stop(fmt.Errorf("%v: table %s has no column %s; add it, map it, or tag its field `cdc:\"-\"`", db, table.Name, c.Name))
 		}
 		sqlType := d.table.Types[c.Name]
-		t.columns = append(t.columns, targetColumn{c.Name, sqlType, scaleOf(column{sqlType: sqlType})})
-		names, updates = append(names, quote(c.Name)), append(updates, quote(c.Name)+" = VALUES("+quote(c.Name)+")")
+		t.columns = append(t.columns, targetColumn{c.Name, sqlType, column{sqlType: sqlType}.scale()})
+		names, updates = append(names, sqlkit.Quote(c.Name)), append(updates, sqlkit.Quote(c.Name)+" = VALUES("+sqlkit.Quote(c.Name)+")")
 	}
-	into := "INSERT INTO " + qualified(database, name) + " (" + strings.Join(names, ", ") + ") "
+	into := "INSERT INTO " + sqlkit.Qualified(database, name) + " (" + strings.Join(names, ", ") + ") "
 	t.head, t.row = into+"VALUES ", "("+repeated("?", len(names))+")"
 	if options.upsert {
 		t.tail = " ON DUPLICATE KEY UPDATE " + strings.Join(updates, ", ")
@@ -71,25 +68,12 @@ func prepareTarget[T any](ctx context.Context, db *DB, table cdc.Table[T], optio
 	return t, db.explain(db.pool.QueryRowContext(ctx, "SELECT @@max_allowed_packet").Scan(&t.maxPacket))
 }
 
-func scaleOf(c column) int {
-	switch base := c.baseType(); {
-	case base == "decimal":
-		_, digits, _ := strings.Cut(c.sqlType, ",")
-		digits, _, _ = strings.Cut(digits, ")")
-		scale, _ := strconv.Atoi(digits) // none is 0
-		return scale
-	case strings.HasSuffix(base, "int") && !strings.HasSuffix(base, "point"):
-		return 0
-	}
-	return -1
-}
-
 // ensureTransactional creates the table if it is absent and has definitions. It looks first,
 // since even CREATE TABLE IF NOT EXISTS needs the privilege.
 func (db *DB) ensureTransactional(ctx context.Context, database, name, definitions string) error {
-	table := qualified(database, name)
+	table := sqlkit.Qualified(database, name)
 	err := db.probe(ctx, "SELECT 1 FROM "+table)
-	if serverError(err) == errNoSuchTable && definitions != "" {
+	if sqlkit.ErrorNumber(err) == sqlkit.NoSuchTable && definitions != "" {
 		statement := "CREATE TABLE IF NOT EXISTS " + table + " (" + definitions + ") ENGINE = InnoDB DEFAULT CHARSET = utf8mb4"
 		if _, err = db.pool.ExecContext(ctx, statement); err != nil {
 			return fmt.Errorf("%w, or run: %s", db.explainWrite(err), statement)

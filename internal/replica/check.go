@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 // check reports all that is wrong with the server's settings and the account.
@@ -28,7 +30,7 @@ func (s *session) check() error {
 	}
 
 	status, err := s.logStatus()
-	if errorNumber(err) == errPrivilegeNeeded {
+	if sqlkit.ErrorNumber(err) == sqlkit.PrivilegeNeeded {
 		err = fmt.Errorf("the user may not see the binlog's position; run GRANT REPLICATION CLIENT ON *.* TO %s", s.account)
 	}
 	errs = append(errs, err)
@@ -42,7 +44,7 @@ func (s *session) check() error {
 // checkLogged refuses a database that the binlog's filters leave out.
 func (s *session) checkLogged(database string) error {
 	status, err := s.logStatus()
-	if errorNumber(err) == errPrivilegeNeeded {
+	if sqlkit.ErrorNumber(err) == sqlkit.PrivilegeNeeded {
 		return nil // check says so
 	}
 	lists := func(names string) bool {

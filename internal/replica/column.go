@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	wire "github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 // A Column is as information_schema has it.
@@ -75,7 +77,7 @@ var sqlTypes = func() map[string]sqlType {
 	return types
 }()
 
-func (c Column) base() string { return c.Type[:strings.IndexAny(c.Type+" ", "( ")] }
+func (c Column) base() string { return sqlkit.BaseType(c.Type) }
 
 // Kind is Unknown for a type that cannot be read. MariaDB marks its compressed columns and its
 // old temporal format with a comment.

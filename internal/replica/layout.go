@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 // A layout turns one table's values into text.
@@ -52,7 +54,7 @@ func newLayout(t *Table) (*layout, error) {
 }
 
 func newField(c Column) (field, error) {
-	f := field{kind: c.Kind(), base: c.base(), selected: quote(c.Name)}
+	f := field{kind: c.Kind(), base: c.base(), selected: sqlkit.Quote(c.Name)}
 	_, _ = fmt.Sscanf(c.Type[len(f.base):], "(%d)", &f.width) // most types have none
 	switch f.kind {
 	case Unknown:

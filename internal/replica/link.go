@@ -14,6 +14,8 @@ import (
 	wire "github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 	driver "github.com/go-sql-driver/mysql"
+
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 const (
@@ -112,9 +114,9 @@ func explainLink(err error, server facts, from Position) error {
 		return fmt.Errorf("%w: %w", errLink, err)
 	}
 	switch refusal.Code {
-	case errLoginDenied, errPrivilegeNeeded: // the same login has just worked for SQL
+	case sqlkit.LoginDenied, sqlkit.PrivilegeNeeded: // the same login has just worked for SQL
 		return fmt.Errorf("the user may not read the binlog; run GRANT REPLICATION SLAVE ON *.* TO %s", server.account)
-	case errBinlogUnread:
+	case sqlkit.BinlogUnread:
 		return lost("the server cannot send its binlog from %v on (%s)", from, refusal.Message)
 	}
 	return fmt.Errorf("reading the binlog: %w", &driver.MySQLError{Number: refusal.Code, Message: refusal.Message})

@@ -12,27 +12,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/millrace-go/millrace/internal/sqlkit"
 	"github.com/millrace-go/millrace/mysql"
 )
-
-// The server's error numbers.
-const (
-	errDatabaseDenied  = 1044
-	errLoginDenied     = 1045
-	errSyntax          = 1064
-	errTableDenied     = 1142
-	errColumnDenied    = 1143
-	errLockTimeout     = 1205
-	errPrivilegeNeeded = 1227
-	errBinlogUnread    = 1236
-)
-
-func errorNumber(err error) uint16 {
-	if e, ok := errors.AsType[*driver.MySQLError](err); ok {
-		return e.Number
-	}
-	return 0
-}
 
 // A Server is where tables are read from.
 type Server struct {
@@ -109,7 +91,7 @@ func (s *session) learn() error {
 	v := s.variables
 	at := strings.LastIndex(v["account"], "@")
 	s.facts = facts{
-		id: strings.TrimSuffix(v["server_id"]+"/"+v["server_uuid"], "/"), account: quote(v["account"][:max(at, 0)]) + "@" + quote(v["account"][at+1:]),
+		id: strings.TrimSuffix(v["server_id"]+"/"+v["server_uuid"], "/"), account: sqlkit.Quote(v["account"][:max(at, 0)]) + "@" + sqlkit.Quote(v["account"][at+1:]),
 		maria: strings.Contains(v["version"], "MariaDB"), tls: v["ssl_cipher"] != "", foldsCase: v["lower_case_table_names"] != "0",
 	}
 	s.maxConnections, err = strconv.Atoi(v["max_connections"])
@@ -126,21 +108,10 @@ func (s *session) query(each func(Row) error, query string, args ...any) error {
 		return err
 	}
 	defer rows.Close()
-	names, err := rows.Columns()
-	row, targets := make(Row, len(names)), make([]any, len(names))
-	for i := range row {
-		targets[i] = (*sql.RawBytes)(&row[i])
-	}
-	for err == nil && rows.Next() {
-		if err = rows.Scan(targets...); err == nil {
-			err = each(row)
-		}
-	}
-	if err != nil {
+	if err = sqlkit.EachRow(rows, each); err != nil {
 		cancel()
-		return err
 	}
-	return rows.Err()
+	return err
 }
 
 func (s *session) exec(statements ...string) error {
@@ -164,7 +135,7 @@ func (s *session) logStatus() (status logStatus, err error) {
 		status = logStatus{Position{string(row[0]), uint32(offset)}, string(row[2]), string(row[3])}
 		return err
 	}
-	if err = s.query(read, "SHOW BINARY LOG STATUS"); errorNumber(err) == errSyntax { // before MySQL 8.2
+	if err = s.query(read, "SHOW BINARY LOG STATUS"); sqlkit.ErrorNumber(err) == sqlkit.BadSyntax { // before MySQL 8.2
 		err = s.query(read, "SHOW MASTER STATUS")
 	}
 	return status, err
@@ -178,5 +149,3 @@ func (s *Server) end(ctx context.Context) (end Position, err error) {
 	})
 	return end, err
 }
-
-func quote(identifier string) string { return "`" + strings.ReplaceAll(identifier, "`", "``") + "`" }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 const (
@@ -48,7 +50,7 @@ func (s *session) openSnapshot(t *Table, withParents bool, settled *Position) (*
 		return snap, snap.pinByStatus(begin)
 	}
 	locked, refusal := snap.pinByLock(begin)
-	if n := errorNumber(refusal); locked || n != errDatabaseDenied && n != errTableDenied && n != errLockTimeout {
+	if n := sqlkit.ErrorNumber(refusal); locked || n != sqlkit.DatabaseDenied && n != sqlkit.TableDenied && n != sqlkit.LockTimeout {
 		return snap, refusal
 	}
 	return snap, snap.pinByReplay(begin, settled, refusal)
@@ -112,10 +114,10 @@ func (s *snapshot) pinByReplay(begin func() error, settled *Position, refusal er
 	}
 	t := s.table
 	if len(t.Key) == 0 {
-		if errorNumber(refusal) == errLockTimeout {
+		if sqlkit.ErrorNumber(refusal) == sqlkit.LockTimeout {
 			return refusal
 		}
-		return fmt.Errorf("table %v has no primary key, so its snapshot needs a brief lock; run GRANT LOCK TABLES ON %s.* TO %s", t, quote(t.Database), s.account)
+		return fmt.Errorf("table %v has no primary key, so its snapshot needs a brief lock; run GRANT LOCK TABLES ON %s.* TO %s", t, sqlkit.Quote(t.Database), s.account)
 	}
 	after, err := s.logStatus()
 	if err != nil {

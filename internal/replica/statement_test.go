@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 func TestWhatAStatementDoesToATable(t *testing.T) {
@@ -40,7 +42,7 @@ func TestAnyQuotedNameIsRecognised(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		name := rapid.StringMatching("[a`'\"#/*.\\\\ é-]{1,8}")
 		database, table, other := name.Draw(t, "database"), name.Draw(t, "table"), name.Draw(t, "other")
-		s := parseStatement("TRUNCATE "+quote(database)+"."+quote(table), "")
+		s := parseStatement("TRUNCATE "+sqlkit.Quote(database)+"."+sqlkit.Quote(table), "")
 		if got := s.effectOn(database, other, new(facts).sameName); (got == truncated) != (other == table) || s.effectOn(database, table, new(facts).sameName) != truncated {
 			t.Fatalf("effect %d", got)
 		}

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/millrace-go/millrace/internal/sqlkit"
 )
 
 // A Table is a table's definition at the state's position. By default the binlog names no
@@ -30,7 +32,7 @@ type Table struct {
 
 func (t *Table) String() string { return t.Database + "." + t.Name }
 
-func (t *Table) quoted() string { return quote(t.Database) + "." + quote(t.Name) }
+func (t *Table) quoted() string { return sqlkit.Qualified(t.Database, t.Name) }
 
 // Index returns a column's place in a row, or -1.
 func (t *Table) Index(column string) int {
@@ -88,7 +90,7 @@ func (s *session) describe(t *Table, withParents bool) error {
 func (s *session) readColumns(t *Table) error {
 	// This waits for a change of definition that is under way, and holds off the next.
 	err := s.exec("SELECT * FROM " + t.quoted() + " LIMIT 0")
-	if n := errorNumber(err); n == errTableDenied || n == errColumnDenied {
+	if n := sqlkit.ErrorNumber(err); n == sqlkit.TableDenied || n == sqlkit.ColumnDenied {
 		return fmt.Errorf("the user may not read table %v; check its name, and run GRANT SELECT ON %s TO %s", t, t.quoted(), s.account)
 	} else if err != nil {
 		return err
