@@ -19,7 +19,7 @@ func CheckOrRecall[T any](ctx context.Context, db *DB, table cdc.Table[T], dir s
 	if dir == "" {
 		return checked, err
 	}
-	path := filepath.Join(dir, fmt.Sprintf("mysql-%.8x.json", sha256.Sum256(fmt.Append(nil, db, table.Name, table.Columns))))
+	path := filepath.Join(dir, fmt.Sprintf("mysql-%.8x.json", sha256.Sum256(fmt.Append(nil, db, db.Location(), table.Name, table.Columns))))
 	note := struct {
 		Unsigned []string          `json:"unsigned"`
 		Types    map[string]string `json:"types"`

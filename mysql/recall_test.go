@@ -48,6 +48,11 @@ func TestCheckIsRecalledOnlyInAnOutageAndForTheSameSettings(t *testing.T) {
 		}
 	}
 
+	elsewhere := open(t, dsn+"_other")
+	if _, err := mysql.CheckOrRecall(t.Context(), elsewhere, things, dir); !mysql.IsOutage(err) {
+		t.Errorf("another database gave %v; want the outage", err)
+	}
+
 	proxy.Restore()
 	if _, err := admin.Exec("DROP TABLE things"); err != nil {
 		t.Fatal(err)

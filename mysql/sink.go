@@ -16,7 +16,7 @@ import (
 //
 // Rows, the offset that they reach and the refusals among them are one transaction. The last
 // two go to the tables millrace_sink_positions and millrace_sink_refusals, beside the sink's
-// own, which are created if absent.
+// own, which are created if absent. A sink drops the refusals below its first batch of each feed.
 type Sink[K, T any] struct {
 	db      *DB
 	table   cdc.Table[T]
@@ -25,6 +25,8 @@ type Sink[K, T any] struct {
 
 	mu    sync.Mutex
 	known *target[T]
+	// resumed holds the feeds that have had their first batch.
+	resumed sync.Map
 }
 
 // A SinkOption changes how a [Sink] writes.
@@ -94,10 +96,20 @@ func (s *Sink[K, T]) Write(ctx context.Context, batch topology.Batch[K, T]) (ref
 	if err != nil {
 		return nil, err
 	}
+	var p *position
 	err = s.db.strictly(ctx, func(tx *sql.Tx) (err error) {
-		refused, err = s.write(ctx, tx, t, batch)
+		if p, err = lockPosition(ctx, tx, t.database, batch.Feed); err == nil {
+			refused, err = s.write(ctx, p, t, batch)
+		}
 		return err
 	})
+	// A feed resumes where Kafka has committed. A later batch says nothing of that: the dead letters
+	// of the one before it may yet be taken back.
+	if _, resumed := s.resumed.Load(batch.Feed); err == nil && !resumed {
+		if err = p.pruneRefusals(ctx, s.db.pool, batch.Records[0].Origin.Offset); err == nil {
+			s.resumed.Store(batch.Feed, nil)
+		}
+	}
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -107,17 +119,13 @@ func (s *Sink[K, T]) Write(ctx context.Context, batch topology.Batch[K, T]) (ref
 	return refused, nil
 }
 
-func (s *Sink[K, T]) write(ctx context.Context, tx *sql.Tx, t *target[T], batch topology.Batch[K, T]) (map[int64]error, error) {
+func (s *Sink[K, T]) write(ctx context.Context, p *position, t *target[T], batch topology.Batch[K, T]) (map[int64]error, error) {
 	first, last := batch.Records[0].Origin.Offset, batch.Records[len(batch.Records)-1].Origin.Offset
-	p, err := lockPosition(ctx, tx, t.database, batch.Feed)
-	if err != nil {
-		return nil, err
-	}
 	refused, err := p.recallRefusals(ctx, first, last, s.opened)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := newInserter(tx, t, refused, len(batch.Records))
+	rows, err := newInserter(p.tx, t, refused, len(batch.Records))
 	if err != nil {
 		return nil, err
 	}

@@ -104,6 +104,60 @@ func TestRowsThatStoppedTheServiceAreWrittenOnceTheTableIsMended(t *testing.T) {
 	wantVisits(t, server, "1,2,3")
 }
 
+func TestAFreshSinkPrunesOnlyTheRefusalsThatCannotComeAgain(t *testing.T) {
+	dsn, server := testenv.MySQL(t)
+	wantKept := func(want string) {
+		t.Helper()
+		if got := selected(t, server, "SELECT GROUP_CONCAT(topic_partition, ':', topic_offset ORDER BY topic_partition, topic_offset) FROM millrace_sink_refusals"); got != want {
+			t.Errorf("the refusals are %s; want %s", got, want)
+		}
+	}
+	stale, other := visitSink(t, dsn), batchOf(0, visit{Page: badPage}, visit{N: 9})
+	other.Partition = 1
+	wantRefused(t, stale, other, 0)
+	wantRefused(t, stale, visitsFrom(0, badPage, "b", badPage), 0, 2)
+	wantRefused(t, stale, visitsFrom(3, "d", badPage), 4)
+	wantKept("0:0,0:2,0:4,1:0") // no dead letter is known to be committed
+
+	resumed := visitSink(t, dsn)
+	wantRefused(t, resumed, visitsFrom(2, badPage), 2)
+	wantRefused(t, resumed, visitsFrom(3, "d", badPage), 4)
+	wantKept("0:2,0:4,1:0")
+
+	wantRefused(t, visitSink(t, dsn), visitsFrom(5, badPage), 5)
+	wantKept("0:4,0:5,1:0") // no row follows these, so only they keep a stale writer from writing theirs
+	exec(t, server, "ALTER TABLE visits MODIFY page TEXT")
+	wantRefused(t, stale, visitsFrom(0, badPage, "b", badPage, "d", badPage), 4)
+	wantVisits(t, server, "1,3,9")
+}
+
+func TestAnOutageAtAnyStatementRefusesNoRow(t *testing.T) {
+	t.Parallel()
+	dsn, server := testenv.MySQL(t)
+	dsn = testenv.MySQLUser(t, dsn, "ALL ON @")
+	admin := testenv.MySQLAdmin(t)
+	user, _, _ := strings.Cut(dsn, ":")
+	allow := func(queries int) {
+		exec(t, admin, fmt.Sprint("ALTER USER ", user, " WITH MAX_QUERIES_PER_HOUR ", queries))
+	}
+	n := 0
+	for failed := true; failed; n++ {
+		db := must(mysql.Open(dsn)) // a limit holds only for new connections
+		sink := must(mysql.NewSink[string](db, visits, mysql.CreateIfAbsent(visitColumns)))
+		allow(n + 1)
+		_, err := sink.Write(t.Context(), visitsFrom(n, "a"))
+		if failed = err != nil; failed && !mysql.IsOutage(err) {
+			t.Fatal(err)
+		}
+		allow(0) // which is no limit
+		wantRefused(t, sink, visitsFrom(n, "a"))
+		db.Close()
+	}
+	if got := selected(t, server, "SELECT COUNT(*) FROM visits"); n < 10 || got != fmt.Sprint(n) {
+		t.Errorf("%s rows after %d outages; want one for each, and an outage for each statement", got, n)
+	}
+}
+
 func TestEachFeedHasItsOwnPosition(t *testing.T) {
 	dsn, server := testenv.MySQL(t)
 	sink := visitSink(t, dsn)

@@ -25,10 +25,11 @@ const (
 
 	maxCauseBytes    = 1000
 	refusalsPerWrite = 200
+	refusalsPerPrune = 10_000
 )
 
 // A position is a feed's row in the positions table, locked until the transaction ends. Every
-// record below next has been written, or is in the refusals table.
+// record below next has been written, is in the refusals table, or has a committed dead letter.
 type position struct {
 	tx                  *sql.Tx
 	positions, refusals string
@@ -103,6 +104,24 @@ func (p *position) save(ctx context.Context, next int64, refused map[int64]error
 	if next <= p.next {
 		return nil
 	}
+	p.next = next
 	_, err := p.tx.ExecContext(ctx, "UPDATE "+p.positions+" SET next_offset = ?"+whereFeed, append([]any{next}, p.feed...)...)
 	return err
+}
+
+// pruneRefusals drops those below committed, whose dead letters are safe in Kafka. Any that no row
+// follows stay, since nothing else keeps a stale writer from trying them again.
+//
+// It runs after the transaction, in which its gap locks would deadlock with other partitions.
+func (p *position) pruneRefusals(ctx context.Context, pool *sql.DB, committed int64) error {
+	for {
+		result, err := pool.ExecContext(ctx, "DELETE FROM "+p.refusals+whereFeed+" AND topic_offset < ? ORDER BY topic_offset LIMIT ?",
+			p.with(min(committed, p.next), refusalsPerPrune)...)
+		if err != nil {
+			return err
+		}
+		if dropped, err := result.RowsAffected(); err != nil || dropped < refusalsPerPrune {
+			return err
+		}
+	}
 }

@@ -65,7 +65,10 @@ func prepareTarget[T any](ctx context.Context, db *DB, table cdc.Table[T], optio
 	if _, err := db.pool.ExecContext(ctx, into+"SELECT "+repeated("NULL", len(names))+" FROM DUAL WHERE FALSE"+t.tail); err != nil {
 		return nil, db.explainWrite(err)
 	}
-	return t, db.explain(db.pool.QueryRowContext(ctx, "SELECT @@max_allowed_packet").Scan(&t.maxPacket))
+	if err := db.pool.QueryRowContext(ctx, "SELECT @@max_allowed_packet").Scan(&t.maxPacket); err != nil {
+		return nil, db.explain(err)
+	}
+	return t, nil
 }
 
 // ensureTransactional creates the table if it is absent and has definitions. It looks first,
