@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
+	"go.uber.org/zap"
 )
 
 // A follower passes the binlog to a handler, over one link.
@@ -35,6 +36,8 @@ func (r *Reader) follow(ctx context.Context, server facts) error {
 	defer link.close()
 	ticks := time.NewTicker(silenceLimit / 4)
 	defer ticks.Stop()
+	ends, stopAsking := r.Server.watchEnd(ctx, server, r.MaxLag)
+	defer stopAsking()
 	for silentTicks := 0; ; {
 		select {
 		case event, open := <-link.events:
@@ -49,6 +52,10 @@ func (r *Reader) follow(ctx context.Context, server facts) error {
 				continue
 			}
 			if reload, err := f.settle(len(link.events) == 0); reload || err != nil {
+				return err
+			}
+		case end := <-ends:
+			if err := f.moveGoal(end); err != nil {
 				return err
 			}
 		case <-ticks.C:
@@ -83,7 +90,7 @@ func (f *facts) isTable(loggedDatabase, loggedName []byte, database, name string
 // settle runs between transactions.
 func (f *follower) settle(idle bool) (reload bool, err error) {
 	if f.recheck {
-		if f.goal, err = f.Server.end(f.ctx); err != nil {
+		if f.goal, err = f.Server.end(f.ctx, f.server); err != nil {
 			return false, err
 		}
 		f.recheck = false
@@ -94,6 +101,20 @@ func (f *follower) settle(idle bool) (reload bool, err error) {
 		return false, err
 	}
 	return reached && stale, f.setCurrent(reached && !stale)
+}
+
+// moveGoal has a follower that missed the last goal catch up with the new one.
+func (f *follower) moveGoal(end Position) error {
+	behind := f.current && f.State.At.Before(f.goal)
+	if f.goal.Before(end) {
+		f.goal = end
+	}
+	if !behind {
+		return nil
+	}
+	f.Server.Log.Warn("the binlog is written faster than it is read; records wait until it has been caught up with",
+		zap.Stringers("tables", f.State.Tables), zap.Stringer("at", f.State.At.Position), zap.Stringer("end", end))
+	return f.setCurrent(false)
 }
 
 func (f *follower) setCurrent(current bool) error {

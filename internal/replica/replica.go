@@ -100,6 +100,9 @@ type Reader struct {
 	ReloadAltered bool
 	// IgnoreCascades leaves out what foreign keys do to the tables.
 	IgnoreCascades bool
+	// MaxLag, if set, is how often the reader asks where the binlog ends. One that has not got
+	// there when it next asks is not current.
+	MaxLag time.Duration
 }
 
 // Check names every setting, privilege and table that would keep Read from working.

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -239,4 +240,45 @@ func TestWrongSettingsAreNamedWithTheirStatements(t *testing.T) {
 	r.wantCopy(1)
 	r.exec("XA START 'x'", "INSERT INTO t VALUES (3, 1, 1)", "XA END 'x'", "XA PREPARE 'x'", "XA ROLLBACK 'x'")
 	r.wantCopy(2)
+}
+
+// A laggard is slow for as long as it is said to be current.
+type laggard struct {
+	*rig
+	burst func()
+	told  []bool
+}
+
+func (l *laggard) Change(c *Change) error {
+	if len(l.told) == 1 {
+		if time.Sleep(20 * time.Millisecond); len(l.rows) == burstRows-1 {
+			return errors.New("still current at the end of the burst")
+		}
+	}
+	return l.rig.Change(c)
+}
+
+func (l *laggard) Current(current bool) error {
+	if l.told = append(l.told, current); len(l.told) == 1 {
+		l.burst()
+		return nil
+	}
+	return l.rig.Current(current)
+}
+
+const burstRows = 500
+
+func TestAReaderThatFallsBehindIsNotCurrentUntilItHasCaughtUp(t *testing.T) {
+	r := newRig(t, pairs)
+	l := &laggard{rig: r, burst: func() {
+		var inserts []string
+		for id := range burstRows {
+			inserts = append(inserts, fmt.Sprintf("INSERT INTO t VALUES (%d, 0, 0)", id))
+		}
+		r.exec(inserts...)
+	}}
+	r.reader.Handler, r.reader.MaxLag = l, 200*time.Millisecond
+	if r.catchUp(); len(r.rows) != burstRows || !slices.Equal(l.told, []bool{true, false, true}) {
+		t.Errorf("told %v, with %d rows; want current again only with all %d", l.told, len(r.rows), burstRows)
+	}
 }

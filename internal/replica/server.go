@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	driver "github.com/go-sql-driver/mysql"
 	"go.uber.org/zap"
@@ -141,11 +143,42 @@ func (s *session) logStatus() (status logStatus, err error) {
 	return status, err
 }
 
-func (s *Server) end(ctx context.Context) (end Position, err error) {
+// end is where server's binlog ends.
+func (s *Server) end(ctx context.Context, server facts) (end Position, err error) {
 	err = s.session(ctx, func(c *session) error {
+		if c.id != server.id {
+			return fmt.Errorf("%w: the address now leads to server %s", errLink, c.id)
+		}
 		status, err := c.logStatus()
 		end = status.Position
 		return err
 	})
 	return end, err
+}
+
+// watchEnd says where the binlog ends, a period after it last did; with a period of 0, never. It
+// passes over a failure, and an answer from another server, since the link may work all the same.
+func (s *Server) watchEnd(ctx context.Context, server facts, period time.Duration) (_ <-chan Position, stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	ends := make(chan Position)
+	var done sync.WaitGroup
+	done.Go(func() {
+		for period > 0 {
+			select {
+			case <-time.After(period):
+			case <-ctx.Done():
+				return
+			}
+			if end, err := s.end(ctx, server); err == nil {
+				select {
+				case ends <- end:
+				case <-ctx.Done():
+				}
+			}
+		}
+	})
+	return ends, func() {
+		cancel()
+		done.Wait()
+	}
 }

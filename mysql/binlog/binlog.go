@@ -1,12 +1,13 @@
 // Package binlog keeps global tables in step with MySQL or MariaDB. Each instance takes a snapshot
-// of the table, and then follows the binlog. No record meets a table that is still loading, or
-// that has lost touch with the server: records wait instead.
+// of the table, and then follows the binlog. No record meets a table that is still loading, has
+// lost touch with the server, or has fallen far behind it: records wait instead.
 package binlog
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -54,6 +55,9 @@ func Check[T any](ctx context.Context, s *Server, table cdc.Table[T]) error {
 	return err
 }
 
+// maxLag lets a burst of writes pass, and costs the server a connection that often.
+const maxLag = 5 * time.Second
+
 func newReader[T any](s *Server, table cdc.Table[T]) (*replica.Reader, error) {
 	rows, err := cdc.NewResultReader(table)
 	if err != nil {
@@ -66,7 +70,7 @@ func newReader[T any](s *Server, table cdc.Table[T]) (*replica.Reader, error) {
 	for _, c := range rows.Columns() {
 		t.Wanted = append(t.Wanted, c.Name)
 	}
-	return &replica.Reader{Server: s.server, State: &replica.State{Tables: []*replica.Table{t}}, ReloadAltered: true}, nil
+	return &replica.Reader{Server: s.server, State: &replica.State{Tables: []*replica.Table{t}}, ReloadAltered: true, MaxLag: maxLag}, nil
 }
 
 // Rows is the source, for [topology.NewGlobalTable], of a table's rows by key. A row for which
