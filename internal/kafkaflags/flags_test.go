@@ -87,6 +87,15 @@ func TestASecretGoesInClearOnlyToLoopbackOrByChoice(t *testing.T) {
 	}
 }
 
+func TestACertificateMayFollowAByteOrderMark(t *testing.T) {
+	path := testcert.New(t, "a", nil).KeyFile
+	text, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, append([]byte("\ufeff"), text...), 0o600))
+	_, err = (&Flags{TLSCertFile: path, TLSKeyFile: path}).Options()
+	must(t, err)
+}
+
 func TestARotatedPasswordIsUsedByTheNextConnection(t *testing.T) {
 	broker := kfake.MustCluster(kfake.NumBrokers(1), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "u", " new "))
 	defer broker.Close()
