@@ -116,15 +116,10 @@ func (db *DB) Location() string { return db.address + "/" + db.database }
 
 // query calls each with every row's values, which last until it returns.
 func (db *DB) query(ctx context.Context, query string, args []any, each func(values [][]byte)) error {
-	rows, err := db.pool.QueryContext(ctx, query, args...)
-	if err != nil {
-		return db.explain(err)
-	}
-	defer rows.Close()
-	return db.explain(sqlkit.EachRow(rows, func(values [][]byte) error {
+	return db.explain(sqlkit.Query(ctx, db.pool, func(values [][]byte) error {
 		each(values)
 		return nil
-	}))
+	}, query, args...))
 }
 
 // probe has the server check a SELECT without reading rows.

@@ -119,6 +119,8 @@ func TestAFreshSinkPrunesOnlyTheRefusalsThatCannotComeAgain(t *testing.T) {
 	wantRefused(t, stale, visitsFrom(3, "d", badPage), 4)
 	wantKept("0:0,0:2,0:4,1:0") // no dead letter is known to be committed
 
+	exec(t, server, "INSERT INTO millrace_sink_refusals WITH RECURSIVE n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 150) "+
+		"SELECT 'one', 'sink', 'topic', 0, -1000 * a.i - b.i, '', NOW() FROM n a, n b") // more than one statement drops
 	resumed := visitSink(t, dsn)
 	wantRefused(t, resumed, visitsFrom(2, badPage), 2)
 	wantRefused(t, resumed, visitsFrom(3, "d", badPage), 4)

@@ -102,18 +102,7 @@ func (s *session) learn() error {
 
 // query calls each with every row, which lasts until it returns.
 func (s *session) query(each func(Row) error, query string, args ...any) error {
-	// The driver reads a result to its end on Close, unless the context has ended.
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	rows, err := s.conn.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	if err = sqlkit.EachRow(rows, each); err != nil {
-		cancel()
-	}
-	return err
+	return sqlkit.Query(s.ctx, s.conn, each, query, args...)
 }
 
 func (s *session) exec(statements ...string) error {

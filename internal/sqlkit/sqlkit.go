@@ -3,7 +3,7 @@
 package sqlkit
 
 import (
-	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"strings"
@@ -48,9 +48,21 @@ func ErrorNumber(err error) uint16 {
 	return 0
 }
 
-// EachRow calls each with every row's values, which last until it returns. NULL is nil. The caller
-// closes rows.
-func EachRow(rows *sql.Rows, each func(values [][]byte) error) error {
+// A Querier is a pool or a connection.
+type Querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// Query calls each with every row's values, which last until it returns. NULL is nil.
+func Query(ctx context.Context, on Querier, each func(values [][]byte) error, query string, args ...any) error {
+	// The driver reads a result to its end on Close, unless the context has ended.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	rows, err := on.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
 	names, err := rows.Columns()
 	values, targets := make([][]byte, len(names)), make([]any, len(names))
 	for i := range values {
@@ -61,5 +73,9 @@ func EachRow(rows *sql.Rows, each func(values [][]byte) error) error {
 			err = each(values)
 		}
 	}
-	return cmp.Or(err, rows.Err())
+	if err != nil {
+		cancel()
+		return err
+	}
+	return rows.Err()
 }
