@@ -66,6 +66,9 @@ func (b *Buffer) AppendToPart(bucket int64, part uint32, row []byte) {
 	t := b.tail(bucket, part)
 	before := len(t.data)
 	b.log.journal.Record(t, uint64(before))
+	if before+len(row) >= cap(t.data) {
+		t.data = slices.Grow(t.data, before) // append would grow a large one by only a quarter
+	}
 	t.data = append(binary.AppendUvarint(t.data, uint64(len(row))), row...)
 	b.tailBytes += len(t.data) - before
 }

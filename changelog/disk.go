@@ -25,8 +25,8 @@ type backing struct {
 	disk   Disk
 	prefix []byte // of this table's keys in change records and on disk
 	// partial says that the disk has keys that memory lacks. Until then it is never read.
-	partial      bool
-	unsavedBytes int
+	partial                      bool
+	unsavedBytes, unsavedEntries int
 	// hidden is a range in which every key on disk is in memory too. It keeps a queue from
 	// stepping over all that it has removed at every look.
 	hidden keyRange
@@ -197,7 +197,7 @@ func (l *Log) Snapshot() Snapshot {
 		if t.unsavedBytes == 0 {
 			continue
 		}
-		table := tableSnapshot{store: t.store, chunks: slices.Clone(t.arena.chunks)}
+		table := tableSnapshot{store: t.store, chunks: slices.Clone(t.arena.chunks), entries: make([]savedEntry, 0, min(t.index.used, t.unsavedEntries))}
 		for at, e := range t.arena.current(refTo(0, 0)) {
 			if e.is(flagSaved) {
 				continue
@@ -210,7 +210,7 @@ func (l *Log) Snapshot() Snapshot {
 			}
 			table.entries = append(table.entries, saved)
 		}
-		t.unsavedBytes, snapshot = 0, append(snapshot, table)
+		t.unsavedBytes, t.unsavedEntries, snapshot = 0, 0, append(snapshot, table)
 	}
 	slices.SortFunc(snapshot, func(a, b tableSnapshot) int { return bytes.Compare(a.store.prefix, b.store.prefix) })
 	return snapshot

@@ -1,10 +1,6 @@
 package changelog
 
-import (
-	"bytes"
-
-	"github.com/tidwall/btree"
-)
+import "bytes"
 
 // A store maps bytes to bytes. A change appends an entry or overwrites a dirty one, so the
 // entries from firstDirty on are exactly what the next commit has to log.
@@ -17,22 +13,18 @@ type store struct {
 	garbage    int    // bytes of superseded entries
 	firstDirty ref
 	dirtyBytes int
-	order      *btree.Set[string] // the live keys in memory; nil unless the table is ordered
-	orderBytes int
-	form       Form // nil for a buffer
+	order      *order // the live keys in memory; nil unless the table is ordered
+	form       Form   // nil for a buffer
 	backing
 }
 
 // changeOverhead is what a change record takes besides its key and value.
 const changeOverhead = 16
 
-// orderOverhead is the memory that a key takes in order besides its bytes.
-const orderOverhead = 40
-
 func newStore(journal *Journal, ordered bool) *store {
 	s := &store{journal: journal, index: newIndex()}
 	if ordered {
-		s.order = new(btree.Set[string])
+		s.order = newOrder()
 	}
 	return s
 }
@@ -65,10 +57,10 @@ func (s *store) peek(key []byte) (value []byte, found bool) {
 
 // seek returns the least key that is not below from.
 func (s *store) seek(from []byte) (key []byte, found bool) {
-	s.order.Ascend(string(from), func(k string) bool {
-		key, found = []byte(k), true
-		return false
-	})
+	for least := range s.order.from(from) {
+		key, found = append(make([]byte, 0, len(least)+1), least...), true // with room for its successor
+		break
+	}
 	if s.partial {
 		return s.seekDisk(from, key, found)
 	}
@@ -77,13 +69,7 @@ func (s *store) seek(from []byte) (key []byte, found bool) {
 
 // seekBelow returns the greatest key that is below limit.
 func (s *store) seekBelow(limit []byte) (key []byte, found bool) {
-	s.order.Descend(string(limit), func(k string) bool {
-		if k < string(limit) {
-			key, found = []byte(k), true
-		}
-		return !found
-	})
-	if s.partial {
+	if key, found = s.order.below(limit); s.partial {
 		return s.seekDiskBelow(limit, key, found)
 	}
 	return key, found
@@ -115,9 +101,12 @@ func (s *store) write(flags byte, key, value []byte) {
 		if wasLive == isLive && bytes.Equal(old.value(), value) {
 			return
 		}
-		if wasLive && isLive && s.isDirty(previous) && old.fits(value) {
-			s.overwrite(previous, value)
-			return
+		if wasLive && isLive && s.isDirty(previous) {
+			if old.fits(value) {
+				s.overwrite(previous, value)
+				return
+			}
+			flags |= flagRoomy
 		}
 		flags |= old[0] & (flagLogged | flagShadows)
 		s.supersede(previous)
@@ -171,11 +160,9 @@ func (s *store) reorder(key []byte, wasLive, isLive bool) {
 	switch {
 	case s.order == nil || wasLive == isLive:
 	case isLive:
-		s.order.Insert(string(key))
-		s.orderBytes += len(key) + orderOverhead
+		s.order.insert(key)
 	default:
-		s.order.Delete(string(key))
-		s.orderBytes -= len(key) + orderOverhead
+		s.order.remove(key)
 	}
 }
 
@@ -210,7 +197,7 @@ func (s *store) flush(log func(key, value []byte, deleted bool)) {
 		if e.is(flagSaved) {
 			continue // read from disk
 		}
-		s.unsavedBytes += e.size()
+		s.unsavedBytes, s.unsavedEntries = s.unsavedBytes+e.size(), s.unsavedEntries+1
 		if !e.is(flagDeleted) {
 			log(e.key(), e.value(), false)
 			e[0] |= flagLogged
@@ -243,13 +230,17 @@ func (s *store) compact(dropped byte) {
 	}
 	s.arena, s.garbage, s.firstDirty, s.index = arena{}, 0, 0, index{slots: make([]slot, slots)}
 	if dropped != 0 && s.order != nil {
-		s.order, s.orderBytes = new(btree.Set[string]), 0
+		s.order = newOrder()
 	}
 	for at, e := range old.current(refTo(0, 0)) {
 		if e.is(dropped) {
 			continue
 		}
-		moved := s.arena.add(e[0], e.key(), e.value())
+		flags := e[0]
+		if oldDirty == 0 || at < oldDirty {
+			flags &^= flagRoomy
+		}
+		moved := s.arena.add(flags, e.key(), e.value())
 		s.index.insert(slot{hashOf(e.key()), moved})
 		if s.firstDirty == 0 && oldDirty != 0 && at >= oldDirty {
 			s.firstDirty = moved
@@ -260,4 +251,10 @@ func (s *store) compact(dropped byte) {
 	}
 }
 
-func (s *store) memory() int { return s.arena.size + 8*len(s.index.slots) + s.orderBytes }
+func (s *store) memory() int {
+	size := s.arena.size + 8*len(s.index.slots)
+	if s.order != nil {
+		size += s.order.bytes
+	}
+	return size
+}

@@ -116,7 +116,7 @@ func (row jsonRow) append(dst []byte, base address) (_ []byte, err error) {
 	return append(dst, '}'), nil
 }
 
-// AppendJSONString is for a [JSONAppender]. It quotes s as [JSON] does.
+// AppendJSONString quotes s as [JSON] does, for a [JSONAppender].
 func AppendJSONString(dst []byte, s string) []byte {
 	dst, _ = jsontext.AppendQuote(dst, s) // which replaces invalid UTF-8, and says so
 	return dst

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/millrace-go/millrace/internal/sqlkit"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -25,10 +25,11 @@ const (
 
 	maxCauseBytes    = 1000
 	refusalsPerWrite = 200
+	refusalsPerPrune = 10_000
 )
 
 // A position is a feed's row in the positions table, locked until the transaction ends. Every
-// record below next has been written, or is in the refusals table.
+// record below next has been written, is in the refusals table, or has a committed dead letter.
 type position struct {
 	tx                  *sql.Tx
 	positions, refusals string
@@ -39,7 +40,7 @@ type position struct {
 
 func lockPosition(ctx context.Context, tx *sql.Tx, database string, feed topology.Feed) (*position, error) {
 	p := &position{
-		tx: tx, positions: qualified(database, positionsTable), refusals: qualified(database, refusalsTable),
+		tx: tx, positions: sqlkit.Qualified(database, positionsTable), refusals: sqlkit.Qualified(database, refusalsTable),
 		feed: []any{feed.Incarnation, feed.Sink, feed.Topic, feed.Partition},
 	}
 	// Selecting an absent row would lock its gap, and deadlock with the other partitions.
@@ -103,16 +104,24 @@ func (p *position) save(ctx context.Context, next int64, refused map[int64]error
 	if next <= p.next {
 		return nil
 	}
+	p.next = next
 	_, err := p.tx.ExecContext(ctx, "UPDATE "+p.positions+" SET next_offset = ?"+whereFeed, append([]any{next}, p.feed...)...)
 	return err
 }
 
-// repeated lists item n times.
-func repeated(item string, n int) string { return strings.Repeat(","+item, n)[1:] }
-
-func qualified(database, table string) string {
-	if database == "" {
-		return quote(table)
+// pruneRefusals drops those below committed, whose dead letters are safe in Kafka. Any that no row
+// follows stay, since nothing else keeps a stale writer from trying them again.
+//
+// It runs after the transaction, in which its gap locks would deadlock with other partitions.
+func (p *position) pruneRefusals(ctx context.Context, pool *sql.DB, committed int64) error {
+	for {
+		result, err := pool.ExecContext(ctx, "DELETE FROM "+p.refusals+whereFeed+" AND topic_offset < ? ORDER BY topic_offset LIMIT ?",
+			p.with(min(committed, p.next), refusalsPerPrune)...)
+		if err != nil {
+			return err
+		}
+		if dropped, err := result.RowsAffected(); err != nil || dropped < refusalsPerPrune {
+			return err
+		}
 	}
-	return quote(database) + "." + quote(table)
 }

@@ -116,10 +116,11 @@ func (s *Scanner) Kind() Kind { return kindOf[s.peek()] }
 // A loop that is left early leaves the scanner inside the object.
 func (s *Scanner) Members() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for more := s.open('{', '}'); more; more = s.more('}') {
-			if name, ok := s.name(); !ok || !yield(name) {
-				return
-			}
+		if !s.open('{', '}') {
+			return
+		}
+		for name, ok := s.name(); ok && yield(name); {
+			name, ok = s.nextName()
 		}
 	}
 }
@@ -166,6 +167,20 @@ func (s *Scanner) more(closing byte) bool {
 	return false
 }
 
+// nextName is more and name, with a short cut for compact JSON.
+func (s *Scanner) nextName() (name []byte, ok bool) {
+	if data, at := s.data, s.at+2; at < len(data) && data[at-2] == ',' && data[at-1] == '"' {
+		if end := plainEnd(data, at); end+1 < len(data) && data[end] == '"' && data[end+1] == ':' {
+			s.at = end + 2
+			return data[at:end:end], true
+		}
+	}
+	if !s.more('}') {
+		return nil, false
+	}
+	return s.name()
+}
+
 func (s *Scanner) name() (name []byte, ok bool) {
 	if s.peek() != '"' {
 		s.unexpected(s.at, "a name in quotes")
@@ -182,6 +197,12 @@ func (s *Scanner) name() (name []byte, ok bool) {
 // Value reads the next value. The text of a string is what it says, and that of any other kind is
 // its JSON. It is part of the data, unless it had escapes. Half a surrogate pair becomes U+FFFD.
 func (s *Scanner) Value() (kind Kind, text []byte) {
+	if data, at := s.data, s.at+1; at < len(data) && data[at-1] == '"' { // the commonest, by a short cut
+		if end := plainEnd(data, at); end < len(data) && data[end] == '"' {
+			s.at = end + 1
+			return String, data[at:end:end]
+		}
+	}
 	if kind = s.Kind(); kind == String {
 		text = s.text()
 	} else {
@@ -194,15 +215,15 @@ func (s *Scanner) Value() (kind Kind, text []byte) {
 }
 
 func (s *Scanner) text() []byte {
-	data, start := s.data, s.at
-	if end := plainEnd(data, start+1); end < len(data) && data[end] == '"' {
-		s.at = end + 1
-		return data[start+1 : end : end]
-	}
-	if s.skipString(); s.err != nil {
+	start := s.at
+	escaped := s.skipString()
+	switch {
+	case s.err != nil:
 		return nil
+	case !escaped:
+		return s.data[start+1 : s.at-1 : s.at-1]
 	}
-	text, _ := jsontext.AppendUnquote(make([]byte, 0, s.at-start), data[start:s.at]) // only the UTF-8 can be wrong
+	text, _ := jsontext.AppendUnquote(make([]byte, 0, s.at-start), s.data[start:s.at]) // only the UTF-8 can be wrong
 	return text
 }
 

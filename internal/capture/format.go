@@ -8,8 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-faster/jx"
-
+	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/internal/replica"
 )
 
@@ -112,8 +111,4 @@ func (c *column) append(dst, value []byte) []byte {
 	return appendString(dst, value)
 }
 
-func appendString(dst, text []byte) []byte {
-	w := jx.Writer{Buf: dst}
-	w.ByteStr(text)
-	return w.Buf
-}
+func appendString(dst, text []byte) []byte { return codec.AppendJSONString(dst, string(text)) }

@@ -12,9 +12,6 @@ import (
 	"github.com/millrace-go/millrace/internal/task"
 )
 
-// batchBytes is the most that a batch of several records takes, uncompressed.
-const batchBytes = 256 << 10
-
 // A packer is the tasks' spool. It compresses their records as they come, into the batches of the
 // next transaction.
 type packer struct {
@@ -53,7 +50,7 @@ func (p *packer) Add(outbox *flow.Outbox) {
 	for out, body := range outbox.All() {
 		l := p.lane(out.To, out.Partition)
 		before := l.open.Size()
-		if before > 0 && before+len(body)+recordbatch.MaxFraming > min(batchBytes, out.To.Limit) {
+		if before > 0 && before+len(body)+recordbatch.MaxFraming > min(recordbatch.FullSize, out.To.Limit) {
 			jobs = append(jobs, job{l.open, new(recordbatch.Batch)})
 			l.batches, l.open = append(l.batches, jobs[len(jobs)-1].into), recordbatch.Builder{}
 		}

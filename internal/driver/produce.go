@@ -16,7 +16,7 @@ import (
 )
 
 // produceBytes ends a produce request. It is far below what brokers accept.
-const produceBytes = 4 << 20
+const produceBytes = 1 << 20
 
 // write produces every lane's batches, and waits out leaders that move. A partition has one batch in
 // flight at a time, and the broker knows one that is sent again by its sequence number.

@@ -92,6 +92,9 @@ func (s *Scope) Send(to *Destination, r *kgo.Record) {
 		out.Time = r.Timestamp.UnixMilli()
 	}
 	out.Late = slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == "watermark" })
+	if len(o.bodies)+len(r.Value) >= cap(o.bodies) {
+		o.bodies = slices.Grow(o.bodies, len(o.bodies)) // append would grow by only a quarter
+	}
 	o.records, o.bodies = append(o.records, out), recordbatch.AppendBody(o.bodies, r.Key, r.Value, r.Headers)
 	s.budget.bytes -= len(o.bodies) - out.start
 	s.Journal.Record(o, 0)

@@ -7,32 +7,16 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	driver "github.com/go-sql-driver/mysql"
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/millrace-go/millrace/internal/sqlkit"
 	"github.com/millrace-go/millrace/mysql"
 )
-
-// The server's error numbers.
-const (
-	errDatabaseDenied  = 1044
-	errLoginDenied     = 1045
-	errSyntax          = 1064
-	errTableDenied     = 1142
-	errColumnDenied    = 1143
-	errLockTimeout     = 1205
-	errPrivilegeNeeded = 1227
-	errBinlogUnread    = 1236
-)
-
-func errorNumber(err error) uint16 {
-	if e, ok := errors.AsType[*driver.MySQLError](err); ok {
-		return e.Number
-	}
-	return 0
-}
 
 // A Server is where tables are read from.
 type Server struct {
@@ -109,7 +93,7 @@ func (s *session) learn() error {
 	v := s.variables
 	at := strings.LastIndex(v["account"], "@")
 	s.facts = facts{
-		id: strings.TrimSuffix(v["server_id"]+"/"+v["server_uuid"], "/"), account: quote(v["account"][:max(at, 0)]) + "@" + quote(v["account"][at+1:]),
+		id: strings.TrimSuffix(v["server_id"]+"/"+v["server_uuid"], "/"), account: sqlkit.Quote(v["account"][:max(at, 0)]) + "@" + sqlkit.Quote(v["account"][at+1:]),
 		maria: strings.Contains(v["version"], "MariaDB"), tls: v["ssl_cipher"] != "", foldsCase: v["lower_case_table_names"] != "0",
 	}
 	s.maxConnections, err = strconv.Atoi(v["max_connections"])
@@ -118,29 +102,7 @@ func (s *session) learn() error {
 
 // query calls each with every row, which lasts until it returns.
 func (s *session) query(each func(Row) error, query string, args ...any) error {
-	// The driver reads a result to its end on Close, unless the context has ended.
-	ctx, cancel := context.WithCancel(s.ctx)
-	defer cancel()
-	rows, err := s.conn.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	names, err := rows.Columns()
-	row, targets := make(Row, len(names)), make([]any, len(names))
-	for i := range row {
-		targets[i] = (*sql.RawBytes)(&row[i])
-	}
-	for err == nil && rows.Next() {
-		if err = rows.Scan(targets...); err == nil {
-			err = each(row)
-		}
-	}
-	if err != nil {
-		cancel()
-		return err
-	}
-	return rows.Err()
+	return sqlkit.Query(s.ctx, s.conn, each, query, args...)
 }
 
 func (s *session) exec(statements ...string) error {
@@ -164,14 +126,18 @@ func (s *session) logStatus() (status logStatus, err error) {
 		status = logStatus{Position{string(row[0]), uint32(offset)}, string(row[2]), string(row[3])}
 		return err
 	}
-	if err = s.query(read, "SHOW BINARY LOG STATUS"); errorNumber(err) == errSyntax { // before MySQL 8.2
+	if err = s.query(read, "SHOW BINARY LOG STATUS"); sqlkit.ErrorNumber(err) == sqlkit.BadSyntax { // before MySQL 8.2
 		err = s.query(read, "SHOW MASTER STATUS")
 	}
 	return status, err
 }
 
-func (s *Server) end(ctx context.Context) (end Position, err error) {
+// end is where server's binlog ends.
+func (s *Server) end(ctx context.Context, server facts) (end Position, err error) {
 	err = s.session(ctx, func(c *session) error {
+		if c.id != server.id {
+			return fmt.Errorf("%w: the address now leads to server %s", errLink, c.id)
+		}
 		status, err := c.logStatus()
 		end = status.Position
 		return err
@@ -179,4 +145,29 @@ func (s *Server) end(ctx context.Context) (end Position, err error) {
 	return end, err
 }
 
-func quote(identifier string) string { return "`" + strings.ReplaceAll(identifier, "`", "``") + "`" }
+// watchEnd says where the binlog ends, a period after it last did; with a period of 0, never. It
+// passes over a failure, and an answer from another server, since the link may work all the same.
+func (s *Server) watchEnd(ctx context.Context, server facts, period time.Duration) (_ <-chan Position, stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	ends := make(chan Position)
+	var done sync.WaitGroup
+	done.Go(func() {
+		for period > 0 {
+			select {
+			case <-time.After(period):
+			case <-ctx.Done():
+				return
+			}
+			if end, err := s.end(ctx, server); err == nil {
+				select {
+				case ends <- end:
+				case <-ctx.Done():
+				}
+			}
+		}
+	})
+	return ends, func() {
+		cancel()
+		done.Wait()
+	}
+}

@@ -51,7 +51,7 @@ type eventParser struct {
 
 var parsers = sync.Pool{New: func() any { return new(eventParser) }}
 
-func parseEvent(data []byte, e *event) (err error) {
+func parseEvent(data []byte, e *event) error {
 	if data == nil {
 		return codec.ErrNull
 	}
@@ -60,7 +60,8 @@ func parseEvent(data []byte, e *event) (err error) {
 	if err := p.scan(codec.TrimSpace(data)); err != nil {
 		return err
 	}
-	if e.Millis, err = strconv.ParseInt(string(p.fields[timestampField]), 10, 64); err != nil {
+	millis, err := strconv.Atoi(string(p.fields[timestampField])) // far quicker than ParseInt
+	if e.Millis = int64(millis); err != nil {
 		return fmt.Errorf("timestamp is %.40q; want whole epoch milliseconds", p.fields[timestampField])
 	}
 	if p.isPlain(data) {

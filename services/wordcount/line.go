@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -29,22 +28,23 @@ func appendLine(dst []byte, l *line) ([]byte, error) {
 	return fmt.Appendf(dst, "%d,%s", l.Millis, l.Word), nil
 }
 
-func parseLine(data []byte, l *line) (err error) {
+func parseLine(data []byte, l *line) error {
 	if data == nil {
 		return codec.ErrNull
 	}
 	if !utf8.Valid(data) {
 		return errors.New("the line is not valid UTF-8; check the producer's character set")
 	}
-	stamp, word, found := bytes.Cut(data, []byte(","))
-	if !found {
+	comma := bytes.IndexByte(data, ',')
+	if comma < 0 {
 		return errors.New("the line has no comma; want timestamp_ms,word")
 	}
-	stamp = codec.TrimSpace(stamp)
-	if l.Millis, err = strconv.ParseInt(string(stamp), 10, 64); err != nil {
+	stamp, word := codec.TrimSpace(data[:comma]), data[comma+1:]
+	millis, err := strconv.Atoi(string(stamp)) // far quicker than ParseInt
+	if err != nil {
 		return fmt.Errorf("the timestamp is %.40q; want whole epoch milliseconds", stamp)
 	}
-	l.Word = string(codec.TrimSpace(word))
+	l.Millis, l.Word = int64(millis), string(codec.TrimSpace(word))
 	return checkWord(l.Word)
 }
 
@@ -57,10 +57,13 @@ func checkWord(word string) error {
 		return fmt.Errorf("the word takes %d bytes, and the limit is %d", len(word), maxWordBytes)
 	case len(word) > 1 && word[0] == '"' && word[len(word)-1] == '"':
 		return errors.New("the word is in quotes; write it without CSV quoting")
-	case strings.ContainsFunc(word, unicode.IsControl):
-		return errors.New("the word holds a control character; want one line of UTF-8 a record")
-	case strings.IndexByte(word, ',') >= 0:
-		return errors.New("the line has a second comma; want timestamp_ms,word")
+	}
+	for _, r := range word {
+		if r == ',' {
+			return errors.New("the line has a second comma; want timestamp_ms,word")
+		} else if unicode.IsControl(r) {
+			return errors.New("the word holds a control character; want one line of UTF-8 a record")
+		}
 	}
 	return nil
 }
