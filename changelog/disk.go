@@ -175,7 +175,7 @@ type tableSnapshot struct {
 
 // A savedEntry has its own copy of the header, because the store goes on changing the flags.
 type savedEntry struct {
-	lead        uint64 // the key's first bytes, which settle most comparisons
+	lead        [2]uint64 // the key's first bytes, which settle most comparisons
 	at          ref
 	keyLength   uint16
 	valueLength int32 // -1 for a deletion
@@ -202,9 +202,9 @@ func (l *Log) Snapshot() Snapshot {
 			if e.is(flagSaved) {
 				continue
 			}
-			var lead [8]byte
+			var lead [16]byte
 			copy(lead[:], e.key())
-			saved := savedEntry{binary.BigEndian.Uint64(lead[:]), at, uint16(len(e.key())), -1}
+			saved := savedEntry{[2]uint64{binary.BigEndian.Uint64(lead[:]), binary.BigEndian.Uint64(lead[8:])}, at, uint16(len(e.key())), -1}
 			if e[0] |= flagSaved | flagShadows; !e.is(flagDeleted) {
 				saved.valueLength = int32(len(e.value()))
 			}
@@ -224,8 +224,10 @@ func (s Snapshot) Sorted() iter.Seq2[[]byte, []byte] {
 		for i := range s {
 			t := &s[i]
 			slices.SortFunc(t.entries, func(a, b savedEntry) int {
-				if a.lead != b.lead {
-					return cmp.Compare(a.lead, b.lead)
+				if a.lead[0] != b.lead[0] {
+					return cmp.Compare(a.lead[0], b.lead[0])
+				} else if a.lead[1] != b.lead[1] {
+					return cmp.Compare(a.lead[1], b.lead[1])
 				}
 				aKey, _ := t.keyAndValue(a)
 				bKey, _ := t.keyAndValue(b)

@@ -28,9 +28,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
 	"github.com/millrace-go/millrace/changelog"
@@ -66,6 +64,10 @@ type DB struct {
 	pebble  atomic.Pointer[pebble.DB]
 	failure atomic.Pointer[error]
 	marks   map[string]Mark
+
+	compactions atomic.Pointer[scheduler]
+	// hastySaves counts those since compactions were last free to run.
+	hastySaves int
 }
 
 // Open never fails: a database that cannot be read is removed, and the changelogs make up for it.
@@ -98,10 +100,10 @@ func (db *DB) open() (p *pebble.DB, err error) {
 	db.opening.Lock()
 	defer db.opening.Unlock()
 	if p = db.pebble.Load(); p == nil {
-		scheduler := newLateScheduler()
-		db.options.Experimental.CompactionScheduler = scheduler
-		defer scheduler.open.Store(true)
+		compactions := newScheduler()
+		db.options.Experimental.CompactionScheduler = compactions
 		if p, err = pebble.Open(db.dir, db.options); err == nil {
+			db.compactions.Store(compactions)
 			db.pebble.Store(p)
 		}
 	}
@@ -229,19 +231,34 @@ func (db *DB) Save(parts []Part) {
 	}
 }
 
+// maxHastySaves bounds the tables that a read may have to look in, and the space that they waste.
+const maxHastySaves = 64
+
+// Pace lets compactions run, unless in haste: a restore that someone waits for is much quicker
+// without them. None runs before the first call.
+func (db *DB) Pace(haste bool) {
+	if !haste {
+		db.hastySaves = 0
+	}
+	if compactions := db.compactions.Load(); compactions != nil {
+		compactions.hold(haste && db.hastySaves < maxHastySaves)
+	}
+}
+
 // Saved notes the marks of a Save that succeeded.
 func (db *DB) Saved(parts []Part) {
+	db.hastySaves++
 	for _, part := range parts {
 		db.marks[part.name()] = part.Mark
 	}
 }
 
 func (db *DB) writeTable(p *pebble.DB, path string, parts []Part) (err error) {
-	file, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified)
+	file, err := createTableFile(path)
 	if err != nil {
 		return err
 	}
-	table := sstable.NewWriter(objstorageprovider.NewFileWritable(file), db.options.MakeWriterOptions(0, p.TableFormat()))
+	table := sstable.NewWriter(file, db.options.MakeWriterOptions(0, p.TableFormat()))
 	defer func() { err = cmp.Or(err, table.Close()) }()
 
 	parts = slices.Clone(parts)

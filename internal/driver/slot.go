@@ -140,6 +140,7 @@ func (l *loop) startRestored() error {
 			return err
 		}
 	}
+	l.disk.Pace(len(needed) > 0)
 	for p, positions := range l.positions {
 		switch {
 		case needed[p] && positions.cursor == nil:
