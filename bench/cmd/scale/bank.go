@@ -68,7 +68,7 @@ func openBank(ctx context.Context, t *trial) (*bank, error) {
 }
 
 func (b *bank) serve(ctx context.Context, disk string, flags ...string) (*instance, error) {
-	return b.start(ctx, "accounts", disk, append(flags, fmt.Sprint("--memory=", memoryBytes), fmt.Sprint("--partitions=", tasks))...)
+	return b.start(ctx, "accounts", disk, append([]string{fmt.Sprint("--memory=", memoryBytes), fmt.Sprint("--partitions=", tasks)}, flags...)...)
 }
 
 var keyCodec = codec.Key[int64]()

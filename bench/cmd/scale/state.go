@@ -2,10 +2,12 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -84,45 +86,78 @@ func restart(ctx context.Context, b *bank, running *instance, state string) (*in
 	return running, nil
 }
 
-// restore times a start with no disk, up to an output from every task. The broker may compact the
-// changelog meanwhile, so that is read plainly both before and after, and the mean counts.
+// restore times a start with no disk, up to an output from every task: with little memory, when the
+// disk sets the pace, and with enough for all the state. The broker may compact the changelog
+// meanwhile, so that is read plainly both before and after, and the mean counts.
 func restore(ctx context.Context, b *bank, running *instance, state string) error {
-	if err := errors.Join(running.end(syscall.SIGTERM), os.RemoveAll(b.disks)); err != nil {
+	if err := running.end(syscall.SIGTERM); err != nil {
 		return err
 	}
-	before, err := consumeChangelog(ctx, b)
-	if err != nil {
-		return err
+	for _, memory := range []int{memoryBytes, b.scaled(30 * memoryBytes)} {
+		before, size, err := consumeChangelog(ctx, b)
+		if err != nil {
+			return err
+		}
+		written, err := writePlainly(b.disks, size)
+		if err != nil {
+			return err
+		}
+		took, err := restoreOnce(ctx, b, memory, state)
+		if err != nil {
+			return err
+		}
+		after, _, err := consumeChangelog(ctx, b)
+		if err != nil {
+			return err
+		}
+		plain := (before + after) / 2
+		what := fmt.Sprintf("speed of a restore in %d MB (%.1f s) against plainly consuming (%.1f s; plainly writing takes %.1f s)", memory/1e6, took, plain, written)
+		b.table.add("restore", what, fmt.Sprintf("%.2fx", plain/took), ">= 0.5x", plain/took >= 0.5)
 	}
-	b.revisit(ctx, 1000)
-	if running, err = b.serve(ctx, "b"); err != nil {
-		return err
-	}
-	_, last, err := b.awaitSpread(ctx, running)
-	if err != nil {
-		return err
-	}
-	b.revisit(ctx, b.scaled(50_000)) // a sample of what was restored
-	if err := errors.Join(b.settle(ctx), b.addPeak("peak RSS, restoring "+state, running), running.end(syscall.SIGTERM)); err != nil {
-		return err
-	}
-	after, err := consumeChangelog(ctx, b)
-	if err != nil {
-		return err
-	}
-	plain, took := (before+after).Seconds()/2, last.Sub(running.began).Seconds()
-	what := fmt.Sprintf("speed of a restore (%.1f s) against plainly consuming (%.1f s)", took, plain)
-	b.table.add("restore", what, fmt.Sprintf("%.2fx", plain/took), ">= 0.5x", plain/took >= 0.5)
 	return nil
 }
 
-func consumeChangelog(ctx context.Context, b *bank) (time.Duration, error) {
+func restoreOnce(ctx context.Context, b *bank, memory int, state string) (seconds float64, err error) {
+	if err := os.RemoveAll(b.disks); err != nil {
+		return 0, err
+	}
+	b.revisit(ctx, 1000)
+	running, err := b.serve(ctx, "b", fmt.Sprint("--memory=", memory))
+	if err != nil {
+		return 0, err
+	}
+	_, last, err := b.awaitSpread(ctx, running)
+	if err != nil {
+		return 0, err
+	}
+	b.revisit(ctx, b.scaled(50_000)) // a sample of what was restored
+	if err = b.settle(ctx); err == nil && memory == memoryBytes {
+		err = b.addPeak("peak RSS, restoring "+state, running)
+	}
+	return last.Sub(running.began).Seconds(), errors.Join(err, running.end(syscall.SIGTERM))
+}
+
+// writePlainly times the disk alone, on one file of the changelog's size.
+func writePlainly(dir string, size int) (seconds float64, err error) {
+	file, err := os.CreateTemp(dir, "plain")
+	if err != nil {
+		return 0, err
+	}
+	began, block := time.Now(), []byte(strings.Repeat(rand.Text(), 10_000))
+	for written := 0; written < size && err == nil; written += len(block) {
+		_, err = file.Write(block)
+	}
+	err = errors.Join(err, file.Sync())
+	return time.Since(began).Seconds(), errors.Join(err, file.Close(), os.Remove(file.Name()))
+}
+
+func consumeChangelog(ctx context.Context, b *bank) (seconds float64, size int, err error) {
 	began, bytes := time.Now(), 0
-	err := b.kafka.Read(ctx, b.namespace, []workload.Topic{{Name: "accounts-state-changelog"}}, func(r workload.Record) bool {
+	err = b.kafka.Read(ctx, b.namespace, []workload.Topic{{Name: "accounts-state-changelog"}}, func(r workload.Record) bool {
 		bytes += len(r.Key) + len(r.Value)
 		return true
 	})
 	took := time.Since(began)
 	log.Printf("consumed %d MB of changelog in %.1f s", bytes/1e6, took.Seconds())
-	return took, err
+	return took.Seconds(), bytes, err
 }
