@@ -39,7 +39,7 @@ const (
 
 func (e entry) is(flag byte) bool { return e[0]&flag != 0 }
 func (e entry) keyEnd() int       { return headerSize + int(binary.LittleEndian.Uint16(e[4:])) }
-func (e entry) end() int          { return e.keyEnd() + int(binary.LittleEndian.Uint32(e)>>8) }
+func (e entry) end() int          { return e.keyEnd() + int(binary.LittleEndian.Uint32(e[1:])&(1<<24-1)) }
 func (e entry) key() []byte       { return e[headerSize:e.keyEnd()] }
 func (e entry) value() []byte     { return e[e.keyEnd():e.end():e.end()] }
 func (e entry) size() int         { return sizeOf(e[0], e.end()) }

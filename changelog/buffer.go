@@ -66,8 +66,8 @@ func (b *Buffer) AppendToPart(bucket int64, part uint32, row []byte) {
 	t := b.tail(bucket, part)
 	before := len(t.data)
 	b.log.journal.Record(t, uint64(before))
-	if before+len(row) >= cap(t.data) {
-		t.data = slices.Grow(t.data, before) // append would grow a large one by only a quarter
+	if before >= leastSpareBytes && before+len(row) >= cap(t.data) {
+		t.grow()
 	}
 	t.data = append(binary.AppendUvarint(t.data, uint64(len(row))), row...)
 	b.tailBytes += len(t.data) - before
@@ -77,9 +77,6 @@ func (b *Buffer) tail(bucket int64, part uint32) *tail {
 	if b.recent == nil || b.recent.bucket != bucket {
 		if b.recent = b.tails[bucket]; b.recent == nil {
 			b.recent = &tails{bucket: bucket, first: tail{buffer: b}}
-			if spare, found := spareTails.Get().(*[]byte); found {
-				b.recent.first.data = *spare
-			}
 			b.tails[bucket] = b.recent
 		}
 	}
@@ -93,6 +90,19 @@ func (b *Buffer) tail(bucket int64, part uint32) *tail {
 		b.recent.others[part] = &tail{buffer: b}
 	}
 	return b.recent.others[part]
+}
+
+// spareTails has the memory of dropped buckets, for those that have reached leastSpareBytes.
+var spareTails sync.Pool
+
+const leastSpareBytes = 16 << 10
+
+func (t *tail) grow() {
+	if spare, found := spareTails.Get().(*[]byte); found && cap(*spare) >= 2*len(t.data) {
+		t.data = append(*spare, t.data...)
+	} else {
+		t.data = slices.Grow(t.data, len(t.data)) // append would add only a quarter
+	}
 }
 
 // Undo takes back one Append.
@@ -216,9 +226,6 @@ func (b *Buffer) lastSegment(bucket int64, maxPart uint32) (part, n uint32, foun
 	return binary.BigEndian.Uint32(key[8:]), binary.BigEndian.Uint32(key[12:]), true
 }
 
-// spareTails has the memory of dropped buckets.
-var spareTails sync.Pool
-
 // Drop forgets a bucket. It cannot be undone, so it belongs outside the handling of
 // a record.
 func (b *Buffer) Drop(bucket int64) {
@@ -230,10 +237,9 @@ func (b *Buffer) Drop(bucket int64) {
 			break
 		}
 	}
-	for part, t := range b.tails[bucket].all() {
+	for _, t := range b.tails[bucket].all() {
 		b.tailBytes -= len(t.data)
-		// A bucket that used little of its memory would hand that on to many like it.
-		if part == 0 && len(t.data) > cap(t.data)/8 {
+		if len(t.data) > max(leastSpareBytes, cap(t.data)/8) { // or the excess would pass on for ever
 			spareTails.Put(new(t.data[:0]))
 		}
 	}

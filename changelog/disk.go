@@ -2,9 +2,6 @@ package changelog
 
 import (
 	"bytes"
-	"cmp"
-	"encoding/binary"
-	"iter"
 	"slices"
 )
 
@@ -25,8 +22,8 @@ type backing struct {
 	disk   Disk
 	prefix []byte // of this table's keys in change records and on disk
 	// partial says that the disk has keys that memory lacks. Until then it is never read.
-	partial                      bool
-	unsavedBytes, unsavedEntries int
+	partial      bool
+	unsavedBytes int
 	// hidden is a range in which every key on disk is in memory too. It keeps a queue from
 	// stepping over all that it has removed at every look.
 	hidden keyRange
@@ -162,100 +159,6 @@ func (l *Log) UnsavedBytes() (total int) {
 		total += t.unsavedBytes
 	}
 	return total
-}
-
-// A Snapshot is what a Log's disk lacks. It stays as it is while the Log changes.
-type Snapshot []tableSnapshot
-
-type tableSnapshot struct {
-	store   *store
-	chunks  [][]byte
-	entries []savedEntry
-}
-
-// A savedEntry has its own copy of the header, because the store goes on changing the flags.
-type savedEntry struct {
-	lead        [2]uint64 // the key's first bytes, which settle most comparisons
-	at          ref
-	keyLength   uint16
-	valueLength int32 // -1 for a deletion
-}
-
-func (t *tableSnapshot) keyAndValue(e savedEntry) (key, value []byte) {
-	data := t.chunks[e.at.chunk()][e.at.offset()+headerSize:]
-	if key = data[:e.keyLength]; e.valueLength < 0 {
-		return key, nil
-	}
-	return key, data[e.keyLength:][:e.valueLength]
-}
-
-// Snapshot must directly follow a Flush or Restore. Once the disk has the result, call its
-// Saved. Until then the log must not be evicted, and if that never happens it must be dropped.
-func (l *Log) Snapshot() Snapshot {
-	var snapshot Snapshot
-	for _, t := range l.tables {
-		if t.unsavedBytes == 0 {
-			continue
-		}
-		table := tableSnapshot{store: t.store, chunks: slices.Clone(t.arena.chunks), entries: make([]savedEntry, 0, min(t.index.used, t.unsavedEntries))}
-		for at, e := range t.arena.current(refTo(0, 0)) {
-			if e.is(flagSaved) {
-				continue
-			}
-			var lead [16]byte
-			copy(lead[:], e.key())
-			saved := savedEntry{[2]uint64{binary.BigEndian.Uint64(lead[:]), binary.BigEndian.Uint64(lead[8:])}, at, uint16(len(e.key())), -1}
-			if e[0] |= flagSaved | flagShadows; !e.is(flagDeleted) {
-				saved.valueLength = int32(len(e.value()))
-			}
-			table.entries = append(table.entries, saved)
-		}
-		t.unsavedBytes, t.unsavedEntries, snapshot = 0, 0, append(snapshot, table)
-	}
-	slices.SortFunc(snapshot, func(a, b tableSnapshot) int { return bytes.Compare(a.store.prefix, b.store.prefix) })
-	return snapshot
-}
-
-// Sorted yields the entries in key order, with a nil value for a deletion. The key is valid
-// until the next. It may run on another goroutine.
-func (s Snapshot) Sorted() iter.Seq2[[]byte, []byte] {
-	return func(yield func(key, value []byte) bool) {
-		var diskKey []byte
-		for i := range s {
-			t := &s[i]
-			slices.SortFunc(t.entries, func(a, b savedEntry) int {
-				if a.lead[0] != b.lead[0] {
-					return cmp.Compare(a.lead[0], b.lead[0])
-				} else if a.lead[1] != b.lead[1] {
-					return cmp.Compare(a.lead[1], b.lead[1])
-				}
-				aKey, _ := t.keyAndValue(a)
-				bKey, _ := t.keyAndValue(b)
-				return bytes.Compare(aKey, bKey)
-			})
-			for _, e := range t.entries {
-				key, value := t.keyAndValue(e)
-				if diskKey = append(append(diskKey[:0], t.store.prefix...), key...); !yield(diskKey, value) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// Saved forgets the deletions that the disk now has.
-func (s Snapshot) Saved() {
-	for i := range s {
-		t := &s[i]
-		for _, e := range t.entries {
-			if key, value := t.keyAndValue(e); value == nil {
-				at := t.store.index.slots[t.store.index.find(&t.store.arena, key, hashOf(key))].ref
-				if at != 0 && t.store.arena.at(at).is(flagSaved) {
-					t.store.forget(at)
-				}
-			}
-		}
-	}
 }
 
 // Evict frees the entries that the disk has, in each table that takes over least bytes.

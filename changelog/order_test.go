@@ -45,3 +45,22 @@ func TestOrderAgreesWithASortedSliceAsPagesSplitAndEmpty(t *testing.T) {
 		}
 	}
 }
+
+func TestSnapshotIsSortedWhereverItsKeysFirstDiffer(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	log := NewLog(new(Journal), func(err error) { t.Fatal(err) })
+	table, distinct := NewTable[string, int](log, "t"), map[string]bool{}
+	for range 5000 {
+		key := strings.Repeat("\x02", random.IntN(3)*random.IntN(12)) + fmt.Sprintf("%b", random.IntN(1<<random.IntN(12)))
+		table.Put(key, 1)
+		distinct[key] = true
+	}
+	log.Flush(func(_, _ []byte) {})
+	var keys []string
+	for key := range log.Snapshot().Sorted() {
+		keys = append(keys, string(key))
+	}
+	if !slices.IsSorted(keys) || len(slices.Compact(keys)) != len(distinct) {
+		t.Errorf("%d keys came, sorted: %v; want %d", len(keys), slices.IsSorted(keys), len(distinct))
+	}
+}

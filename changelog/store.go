@@ -197,7 +197,7 @@ func (s *store) flush(log func(key, value []byte, deleted bool)) {
 		if e.is(flagSaved) {
 			continue // read from disk
 		}
-		s.unsavedBytes, s.unsavedEntries = s.unsavedBytes+e.size(), s.unsavedEntries+1
+		s.unsavedBytes += e.size()
 		if !e.is(flagDeleted) {
 			log(e.key(), e.value(), false)
 			e[0] |= flagLogged

@@ -46,8 +46,8 @@ func read[K, V any](o *Operator, topic *graph.Topic, holdsRows bool, decode func
 	o.node.Reads = topic
 	out := AddOutput[K, V](o, "records")
 	o.OnOpen(func(ctx *Context) {
-		emitter, source := out.Open(ctx), flow.SourceIDOf(topic.Name)
-		var r Record[K, V]
+		emitter := out.Open(ctx)
+		r := Record[K, V]{Meta: Meta{Origin: Origin{source: flow.SourceIDOf(topic.Name)}}}
 		if holdsRows {
 			ctx.OnIdentify(func(key, _ []byte, found func([]byte)) { found(key) })
 		}
@@ -58,10 +58,8 @@ func read[K, V any](o *Operator, topic *graph.Topic, holdsRows bool, decode func
 			err := decode(m, &r)
 			switch {
 			case err == nil:
-				r.Meta = Meta{
-					Time: m.Timestamp.UnixMilli(), Watermark: NoTime,
-					Origin: Origin{m.Partition, m.Offset, source}, Headers: m.Headers,
-				}
+				r.Time, r.Watermark, r.Headers = m.Timestamp.UnixMilli(), NoTime, m.Headers
+				r.Origin.Partition, r.Origin.Offset = m.Partition, m.Offset
 				emitter.Forward(&r)
 			case m.Value == nil && errors.Is(err, codec.ErrNull):
 				ctx.CountSkipped()

@@ -22,9 +22,9 @@ func (c *Config) tableBytes() int { return int(c.Memory / 100 * 35) }
 func (c *Config) commitBytes() int { return int(min(c.Memory/16, 32<<20)) }
 
 // queueBytes is for input that is fetched, and mostly still compressed.
-func (c *Config) queueBytes() int { return int(min(c.Memory/16, 32<<20)) }
+func (c *Config) queueBytes() int { return int(min(c.Memory/16, 24<<20)) }
 
-// fetchBytes is for one response, which may take ten times as much once it is decompressed.
+// fetchBytes is for one response, of which each partition has one batch decompressed.
 func (c *Config) fetchBytes() int32 { return int32(min(c.Memory/256, 4<<20)) }
 
 // cacheBytes is for Pebble's blocks.

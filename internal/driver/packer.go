@@ -51,8 +51,8 @@ func (p *packer) Add(outbox *flow.Outbox) {
 		l := p.lane(out.To, out.Partition)
 		before := l.open.Size()
 		if before > 0 && before+len(body)+recordbatch.MaxFraming > min(recordbatch.FullSize, out.To.Limit) {
-			jobs = append(jobs, job{l.open, new(recordbatch.Batch)})
-			l.batches, l.open = append(l.batches, jobs[len(jobs)-1].into), recordbatch.Builder{}
+			jobs = append(jobs, job{l.open.Cut(), new(recordbatch.Batch)})
+			l.batches = append(l.batches, jobs[len(jobs)-1].into)
 		}
 		if out.Time == 0 {
 			l.open.Add(now, body)

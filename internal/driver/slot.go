@@ -201,7 +201,7 @@ func (l *loop) start(s *slot, positions *positionsCopy) error {
 }
 
 // maxQueuedBytes is the fetched input that may wait in one partition.
-const maxQueuedBytes = 2 << 20
+const maxQueuedBytes = 1 << 20
 
 // tend starts a running task's calls, and fetches only what it has room for.
 func (l *loop) tend(s *slot, enoughQueued bool) {

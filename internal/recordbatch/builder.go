@@ -76,13 +76,26 @@ func (b *Builder) Add(at int64, body []byte) {
 		b.firstTime, b.latestTime = at, at
 	}
 	if b.pooled == nil && len(b.records)+len(body) > FullSize/8 {
-		b.pooled = recordBuffers.Get().(*[FullSize]byte)
-		b.records = append(b.pooled[:0], b.records...)
+		b.enlarge()
 	}
 	var space [MaxFraming]byte
 	place := binary.AppendVarint(binary.AppendVarint(space[:1], at-b.firstTime), int64(b.count))
 	b.records = append(append(binary.AppendVarint(b.records, int64(len(place)+len(body))), place...), body...)
 	b.count, b.latestTime = b.count+1, max(b.latestTime, at)
+}
+
+// Cut returns the records so far, and leaves the builder empty but ready for as many again.
+func (b *Builder) Cut() Builder {
+	full := *b
+	if *b = (Builder{}); full.pooled != nil {
+		b.enlarge()
+	}
+	return full
+}
+
+func (b *Builder) enlarge() {
+	b.pooled = recordBuffers.Get().(*[FullSize]byte)
+	b.records = append(b.pooled[:0], b.records...)
 }
 
 // A Batch is finished but for its producer's identity.

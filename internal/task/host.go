@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -115,6 +116,7 @@ func (h *Host) giveTurn(t *Task, now int64, length time.Duration) {
 	}
 	t.turn(now)
 	h.collect(t)
+	runtime.Gosched() // or fetches, commits and the collector wait for a worker to be preempted
 }
 
 // failure also adds up each operator's run of dead letters over the partitions.
