@@ -7,7 +7,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 PLATFORMS ?= $(shell go env GOOS)/$(shell go env GOARCH)
 
-.PHONY: help demo dist test test-race test-mysql test-image chaos fuzz lint bench bench-scale up down
+.PHONY: help demo dist test test-race test-mysql test-image chaos fuzz lint bench bench-scale bench-breadth up down
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -51,6 +51,9 @@ bench: up ## Measure Millrace beside Kafka Streams and Flink; needs Java 17 and 
 
 bench-scale: up ## Measure large state, restarts, hand-overs and idling against their targets (BENCH_FLAGS=-help)
 	cd bench && go run ./cmd/scale $(BENCH_FLAGS)
+
+bench-breadth: up ## Rank every operator, codec and connector by its cost (BENCH_FLAGS=-help)
+	cd bench && go run ./cmd/breadth $(BENCH_FLAGS)
 
 up: ## Start Kafka, MySQL and Redis on loopback (SERVERS=kafka KAFKA_VERSION=3.9.1 KAFKA_PORT=19092)
 	@scripts/servers.sh up $(SERVERS)
