@@ -96,7 +96,7 @@ type processTask[K comparable, V, Out any] struct {
 	Keyed[K, Out]
 	handlers Handlers[V]
 	usesTime bool
-	queue    *timeQueue[K, V] // nil unless records come in event-time order
+	queue    *timeQueue[topology.Record[K, V]] // nil unless records come in event-time order
 	// clock keeps the watermark as of the last work, since timers that idleness or a drain
 	// has fired take it beyond that of the input.
 	clock  *changelog.Table[struct{}, int64]
@@ -112,7 +112,7 @@ func (p *processTask[K, V, Out]) openClocks(inOrder bool) {
 		p.wallTimers = newSchedule[K, int64](p.log, ".wall-timers")
 	}
 	if inOrder {
-		p.queue = newTimeQueue[K](p.ctx, p.handlers.BreakTie)
+		p.queue = newRecordQueue[K](p.ctx, "", p.handlers.BreakTie)
 	}
 }
 
@@ -126,10 +126,10 @@ func (p *processTask[K, V, Out]) load() {
 }
 
 func (p *processTask[K, V, Out]) arrive(r *topology.Record[K, V]) error {
-	if p.queue != nil {
-		if queued, err := p.queue.add(r); queued || err != nil {
-			return err
-		}
+	// A turn is over only if idleness or a drain has let it go by.
+	if turn := max(r.Time, r.Watermark); p.queue != nil && !p.queue.isOver(turn) {
+		p.queue.add(turn, r)
+		return nil
 	}
 	return p.handle(r)
 }
@@ -157,9 +157,9 @@ func (p *processTask[K, V, Out]) advance(progress topology.Progress) topology.St
 	if p.worked {
 		p.worked = false
 		p.clock.Put(struct{}{}, p.watermark)
-		if p.queue != nil {
-			p.queue.save()
-		}
+	}
+	if p.queue != nil {
+		p.queue.save()
 	}
 	return topology.Standing{Reached: topology.NoTime, Hold: hold}
 }

@@ -1,8 +1,11 @@
 package processors
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -16,60 +19,111 @@ import (
 const (
 	queueBucketBits = 8
 	queueSlots      = 1 << queueBucketBits
-	// Scratch space beyond this many bytes or records is not kept for reuse.
+	// Scratch space beyond this many bytes or items is not kept for reuse.
 	maxQueueScratch = 1 << 14
+	// maxBucketBytes bounds the memory of the open bucket.
+	maxBucketBytes = 4 << 20
 )
 
-// A timeQueue holds records until their turn: their event time or, if that is later, their
-// own partition's watermark. Records wait encoded, in buckets of a buffer. The earliest
-// bucket is dealt into a slot for each millisecond, so only records that tie are sorted.
-type timeQueue[K, V any] struct {
-	ctx      *topology.Context
-	journal  *changelog.Journal
-	codec    codec.Codec[topology.Record[K, V]]
-	breakTie func(a, b V) int
-	rows     *changelog.Buffer // a row is its slot's number, then the record
-	cursor   *changelog.Table[struct{}, queueCursor]
-	row      []byte
+// A timeQueue holds items until their turn. It costs far less than a [schedule], but nothing
+// can be taken out early. Items wait encoded, in buckets of a buffer. The earliest bucket is
+// dealt into a slot for each millisecond, so only items that tie are sorted. An item whose
+// bucket is full, or whose slot has been handed out, spills into a schedule.
+type timeQueue[T any] struct {
+	ctx     *topology.Context
+	journal *changelog.Journal
+	codec   codec.Codec[T]
+	// compare orders the items of one turn, and rank does the same for those that spill. Without
+	// a rank, none may spill. Items that still tie go by arrival.
+	compare func(a, b *queued[T]) int
+	rank    func(*queued[T]) string
 
-	buckets btree.Set[int64]
-	listed  [32]int64 // remembers, by their low bits, some that are in buckets
+	rows    *changelog.Buffer // a row is its slot's number, then the item
+	cursor  *changelog.Table[struct{}, queueCursor]
+	spill   *schedule[spillPlace, T]
+	row     []byte
+	scratch queued[T]
+
+	buckets btree.Map[int64, *queueBucket] // nil until a restored one gains a row
+	recent  [32]*queueBucket               // by their low bits
 
 	isOpen bool
 	start  int64              // of the open bucket
-	slots  [queueSlots][]byte // records, each after its length in four bytes
+	slots  [queueSlots][]byte // items, each after its length in four bytes
 	scan   int                // the slots below are empty
 	floor  int64              // while a bucket is open, turns below this are over
+	moved  bool               // since the cursor was saved
 
 	// The slot that is being handed out, which had the turn floor-1.
-	due   []topology.Record[K, V]
+	due   []queued[T]
 	order []int32
 	taken int
+
+	// What next found: the earliest turn in the buckets, and in all.
+	dealtTurn, turn int64
+}
+
+type queued[T any] struct {
+	item    T
+	encoded []byte
+}
+
+type queueBucket struct {
+	number int64
+	bytes  int
 }
 
 // A queueCursor says that in its bucket the turns before Turn are over, and that Taken
-// records of Turn have been handed out.
+// items of Turn have been handed out.
 type queueCursor struct {
 	Turn  int64
 	Taken int
 }
 
-func newTimeQueue[K, V any](ctx *topology.Context, breakTie func(a, b V) int) *timeQueue[K, V] {
-	q := &timeQueue[K, V]{
-		ctx: ctx, journal: ctx.Journal(), codec: topology.RecordCodec[K, V](), breakTie: breakTie,
-		rows:   changelog.NewBuffer(ctx.State(), ".queue"),
-		cursor: changelog.NewTable[struct{}, queueCursor](ctx.State(), ".cursor"),
+type spillPlace struct {
+	Rank    string
+	Arrival int
+}
+
+func newTimeQueue[T any](ctx *topology.Context, name string, form codec.Codec[T], compare func(a, b *queued[T]) int, rank func(*queued[T]) string) *timeQueue[T] {
+	log := ctx.State()
+	return &timeQueue[T]{
+		ctx: ctx, journal: ctx.Journal(), codec: form, compare: compare, rank: rank,
+		rows: changelog.NewBuffer(log, name+".queue"), cursor: changelog.NewTable[struct{}, queueCursor](log, name+".cursor"),
+		spill: newSchedule[spillPlace, T](log, name+".spill"),
 	}
-	for i := range q.listed {
-		q.listed[i] = topology.Never
+}
+
+// newKeyQueue returns a queue whose ties go in codec.Key's order.
+func newKeyQueue[T any](ctx *topology.Context, name string) *timeQueue[T] {
+	return newTimeQueue(ctx, name, codec.Key[T](),
+		func(a, b *queued[T]) int { return bytes.Compare(a.encoded, b.encoded) },
+		func(a *queued[T]) string { return string(a.encoded) })
+}
+
+// newRecordQueue returns a queue whose ties go by breakTie, which may be nil, and then by origin.
+func newRecordQueue[K, V any](ctx *topology.Context, name string, breakTie func(a, b V) int) *timeQueue[topology.Record[K, V]] {
+	type entry = queued[topology.Record[K, V]]
+	compare := func(a, b *entry) int { return a.item.Origin.Compare(b.item.Origin) }
+	if breakTie != nil {
+		return newTimeQueue(ctx, name, topology.RecordCodec[K, V](), func(a, b *entry) int {
+			if order := breakTie(a.item.Value, b.item.Value); order != 0 {
+				return order
+			}
+			return compare(a, b)
+		}, nil)
 	}
-	return q
+	origins := codec.Key[topology.Origin]()
+	return newTimeQueue(ctx, name, topology.RecordCodec[K, V](), compare, func(a *entry) string {
+		rank, _ := origins.Append(nil, &a.item.Origin) // an origin is a valid key
+		return string(rank)
+	})
 }
 
 // load reads the restored state.
-func (q *timeQueue[K, V]) load() {
+func (q *timeQueue[T]) load() {
 	for _, bucket := range q.rows.Buckets() {
-		q.buckets.Insert(bucket)
+		q.buckets.Set(bucket, nil)
 	}
 	if at, found := q.cursor.Get(struct{}{}); found {
 		q.open(at.Turn >> queueBucketBits)
@@ -81,55 +135,116 @@ func (q *timeQueue[K, V]) load() {
 	}
 }
 
-// save stores how far records have been handed out. It must follow take before a commit.
-func (q *timeQueue[K, V]) save() {
-	if q.isOpen && q.floor > q.start {
+// save stores how far items have been handed out. It must follow next and take before a commit.
+func (q *timeQueue[T]) save() {
+	switch {
+	case !q.moved:
+	case q.isOpen && q.floor > q.start:
 		q.cursor.Put(struct{}{}, queueCursor{q.floor - 1, q.taken})
-	} else {
+	default:
 		q.cursor.Delete(struct{}{})
 	}
+	q.moved = false
 }
 
-// add queues a record, unless idleness or a drain has let its turn go by.
-func (q *timeQueue[K, V]) add(r *topology.Record[K, V]) (queued bool, err error) {
-	turn := max(r.Time, r.Watermark)
-	if q.isOpen && turn < q.floor {
-		return false, nil
+// isOver reports whether the queue has gone past a turn.
+func (q *timeQueue[T]) isOver(turn int64) bool { return q.isOpen && turn < q.floor }
+
+// put is add for an item that need not move to the heap.
+func (q *timeQueue[T]) put(turn int64, item T) {
+	q.scratch.item = item
+	q.add(turn, &q.scratch.item)
+}
+
+func (q *timeQueue[T]) add(turn int64, item *T) {
+	number, slot := turn>>queueBucketBits, byte(turn)
+	row, err := q.codec.Append(append(q.row[:0], slot), item)
+	if err != nil {
+		q.ctx.Fail(err)
+		return
 	}
-	bucket, slot := turn>>queueBucketBits, byte(turn)
-	if q.row, err = q.codec.Append(append(q.row[:0], slot), r); err != nil {
-		return false, err
+	q.row = row
+	if q.isOver(turn) {
+		q.addSpilled(turn, item)
+		return
 	}
-	q.rows.Append(bucket, q.row)
-	if listed := q.listing(bucket); *listed != bucket {
-		*listed = bucket
-		q.buckets.Insert(bucket)
+	// An item that is too large for a table stays in the buffer.
+	bucket := q.bucket(number)
+	if bucket.bytes >= maxBucketBytes && q.rank != nil && len(row) < changelog.MaxEntryBytes/2 {
+		q.addSpilled(turn, item)
+		return
 	}
-	if q.isOpen && bucket<<queueBucketBits == q.start {
+	bucket.bytes += len(row)
+	q.rows.Append(number, row)
+	if q.isOpen && number<<queueBucketBits == q.start {
 		q.journal.Record(q, uint64(len(q.slots[slot]))<<queueBucketBits|uint64(slot))
-		q.deal(q.row)
+		q.deal(row)
 		q.scan = min(q.scan, int(slot))
 	}
-	return true, nil
 }
 
-func (q *timeQueue[K, V]) listing(bucket int64) *int64 {
-	return &q.listed[uint64(bucket)%uint64(len(q.listed))]
+func (q *timeQueue[T]) addSpilled(turn int64, item *T) {
+	q.scratch = queued[T]{*item, q.row[1:]}
+	place := spillPlace{Rank: q.rank(&q.scratch)}
+	for last := range q.spill.table.DownFrom(appointment[spillPlace]{turn, spillPlace{place.Rank, math.MaxInt}}) {
+		if last.At == turn && last.Key.Rank == place.Rank {
+			place.Arrival = last.Key.Arrival + 1
+		}
+		break
+	}
+	q.spill.add(turn, place, *item)
 }
 
-func (q *timeQueue[K, V]) deal(row []byte) {
-	slot, record := &q.slots[row[0]], row[1:]
-	*slot = append(binary.LittleEndian.AppendUint32(*slot, uint32(len(record))), record...)
+func (q *timeQueue[T]) recentAt(number int64) **queueBucket {
+	return &q.recent[uint64(number)%uint64(len(q.recent))]
 }
 
-// Undo takes a record out of its slot again.
-func (q *timeQueue[K, V]) Undo(mark uint64) {
+// bucket lists a bucket. One that has spilled counts as full, so that what spills always arrived last.
+func (q *timeQueue[T]) bucket(number int64) *queueBucket {
+	recent := q.recentAt(number)
+	if *recent != nil && (*recent).number == number {
+		return *recent
+	}
+	if *recent, _ = q.buckets.Get(number); *recent != nil {
+		return *recent
+	}
+	bucket := &queueBucket{number: number}
+	for row := range q.rows.Rows(number) {
+		bucket.bytes += len(row)
+	}
+	for first := range q.spill.table.From(appointment[spillPlace]{At: number << queueBucketBits}) {
+		if first.At>>queueBucketBits == number {
+			bucket.bytes = maxBucketBytes
+		}
+		break
+	}
+	q.buckets.Set(number, bucket)
+	*recent = bucket
+	return bucket
+}
+
+func (q *timeQueue[T]) deal(row []byte) {
+	slot, item := &q.slots[row[0]], row[1:]
+	*slot = append(binary.LittleEndian.AppendUint32(*slot, uint32(len(item))), item...)
+}
+
+// Undo takes an item out of its slot again.
+func (q *timeQueue[T]) Undo(mark uint64) {
 	q.slots[byte(mark)] = q.slots[byte(mark)][:mark>>queueBucketBits]
 }
 
 // next returns the earliest turn if that is before limit. Otherwise it returns a time from
-// limit up to that turn, which is Never if the queue is empty.
-func (q *timeQueue[K, V]) next(limit int64) int64 {
+// limit up to that turn, which is Never if the queue is empty. No record may be in hand.
+func (q *timeQueue[T]) next(limit int64) int64 {
+	q.dealtTurn = q.nextDealt(limit)
+	if q.spill.earliest != topology.Never {
+		q.spill.due(min(q.dealtTurn, justBefore(limit)))
+	}
+	q.turn = min(q.dealtTurn, q.spill.earliest)
+	return q.turn
+}
+
+func (q *timeQueue[T]) nextDealt(limit int64) int64 {
 	if q.taken < len(q.order) {
 		return q.floor - 1
 	}
@@ -142,21 +257,21 @@ func (q *timeQueue[K, V]) next(limit int64) int64 {
 			}
 			q.drop()
 		}
-		bucket, found := q.buckets.Min()
+		number, _, found := q.buckets.Min()
 		if !found {
 			return topology.Never
 		}
-		if start := bucket << queueBucketBits; start >= limit {
+		if start := number << queueBucketBits; start >= limit {
 			return start
 		}
-		q.open(bucket)
+		q.open(number)
 	}
 }
 
-func (q *timeQueue[K, V]) open(bucket int64) {
-	q.isOpen, q.start, q.scan = true, bucket<<queueBucketBits, 0
+func (q *timeQueue[T]) open(number int64) {
+	q.isOpen, q.start, q.scan = true, number<<queueBucketBits, 0
 	q.floor = q.start
-	for row := range q.rows.Rows(bucket) {
+	for row := range q.rows.Rows(number) {
 		if tagged(q.ctx, row) {
 			q.deal(row)
 		}
@@ -171,33 +286,56 @@ func tagged(ctx *topology.Context, row []byte) bool {
 	return len(row) > 0
 }
 
-func (q *timeQueue[K, V]) drop() {
-	bucket := q.start >> queueBucketBits
-	q.rows.Drop(bucket)
-	q.buckets.Delete(bucket)
-	q.isOpen, *q.listing(bucket) = false, topology.Never
+func (q *timeQueue[T]) drop() {
+	number := q.start >> queueBucketBits
+	q.rows.Drop(number)
+	q.buckets.Delete(number)
+	q.isOpen, q.moved, *q.recentAt(number) = false, true, nil
 	if cap(q.due) > maxQueueScratch {
 		q.due, q.order = nil, nil
 	}
 }
 
-// take hands out the record whose turn next has just returned. It is valid until the
-// queue's next call.
-func (q *timeQueue[K, V]) take() *topology.Record[K, V] {
-	if q.taken >= len(q.order) {
-		q.beginSlot()
-	}
-	q.taken++
-	return &q.due[q.order[q.taken-1]]
+// peek returns the item whose turn next has just returned.
+func (q *timeQueue[T]) peek() *T {
+	item, _ := q.head()
+	return item
 }
 
-func (q *timeQueue[K, V]) beginSlot() {
+// take is peek, and removes the item. That is valid until the next peek or take.
+func (q *timeQueue[T]) take() *T {
+	item, spilled := q.head()
+	if spilled != nil {
+		q.spill.remove(q.turn, *spilled)
+	} else {
+		q.taken, q.moved = q.taken+1, true
+	}
+	return item
+}
+
+func (q *timeQueue[T]) head() (item *T, spilled *spillPlace) {
+	var dealt *queued[T]
+	if q.dealtTurn == q.turn {
+		if q.taken >= len(q.order) {
+			q.beginSlot()
+		}
+		dealt = &q.due[q.order[q.taken]]
+	}
+	if q.spill.earliest == q.turn {
+		if first, item, _ := q.spill.due(q.turn); dealt == nil || first.Key.Rank < q.rank(dealt) {
+			return new(item), new(first.Key)
+		}
+	}
+	return &dealt.item, nil
+}
+
+func (q *timeQueue[T]) beginSlot() {
 	slot := &q.slots[q.scan]
-	q.due, q.order, q.taken, q.floor = q.due[:0], q.order[:0], 0, q.start+int64(q.scan)+1
+	q.due, q.order, q.taken, q.floor, q.moved = q.due[:0], q.order[:0], 0, q.start+int64(q.scan)+1, true
 	for rest := *slot; len(rest) > 0; {
 		n, end := len(q.due), 4+binary.LittleEndian.Uint32(rest)
-		q.due, q.order = append(q.due, topology.Record[K, V]{}), append(q.order, int32(n))
-		if err := q.codec.Decode(rest[4:end], &q.due[n]); err != nil {
+		q.due, q.order = append(q.due, queued[T]{encoded: rest[4:end]}), append(q.order, int32(n))
+		if err := q.codec.Decode(rest[4:end], &q.due[n].item); err != nil {
 			q.ctx.Fail(fmt.Errorf("%w: %w", changelog.ErrUnreadable, err))
 		}
 		rest = rest[end:]
@@ -205,19 +343,5 @@ func (q *timeQueue[K, V]) beginSlot() {
 	if *slot = (*slot)[:0]; cap(*slot) > maxQueueScratch {
 		*slot = nil
 	}
-	slices.SortFunc(q.order, q.compare)
-}
-
-// compare falls back on arrival, which orders the rows of one message.
-func (q *timeQueue[K, V]) compare(i, j int32) int {
-	a, b := &q.due[i], &q.due[j]
-	if q.breakTie != nil {
-		if order := q.breakTie(a.Value, b.Value); order != 0 {
-			return order
-		}
-	}
-	if a.Origin != b.Origin {
-		return a.Origin.Compare(b.Origin)
-	}
-	return int(i - j)
+	slices.SortFunc(q.order, func(i, j int32) int { return cmp.Or(q.compare(&q.due[i], &q.due[j]), int(i-j)) })
 }

@@ -10,8 +10,8 @@ import (
 
 // Ranked is one place in a ranking.
 type Ranked[K, V any] struct {
-	Key   K
-	Value V
+	Key   K `json:"key"`
+	Value V `json:"value"`
 }
 
 // maxRanks bounds the work for one record, which reads the whole ranking.

@@ -10,7 +10,8 @@ import (
 // A Window is the event times from Start up to, but not including, End, in epoch
 // milliseconds.
 type Window struct {
-	Start, End int64
+	Start int64 `json:"start"`
+	End   int64 `json:"end"`
 }
 
 func (w Window) String() string { return fmt.Sprintf("[%d,%d)", w.Start, w.End) }
@@ -31,9 +32,9 @@ func (w Window) summaryMeta(origin topology.Origin) topology.Meta {
 // Windowed is a result with the window that it belongs to.
 type Windowed[V any] struct {
 	Window
-	Value V
+	Value V `json:"value"`
 	// Running marks an update from a window that is still open; see [Windows.Updates].
-	Running bool `json:",omitempty"`
+	Running bool `json:"running,omitempty"`
 }
 
 // String shows the value too, which the embedded [Window.String] would hide.
@@ -118,6 +119,9 @@ func (w Windows) Updates() Windows {
 // firesOnce reports whether the windows are the same for all keys and give one result each,
 // so that a task can keep and drop them whole.
 func (w Windows) firesOnce() bool { return w.kind == fixedWindows && w.lateness == 0 && !w.updates }
+
+// slidesOnce reports whether the windows are sliding ones that give one result each.
+func (w Windows) slidesOnce() bool { return w.kind == slidingWindows && w.lateness == 0 && !w.updates }
 
 func (w Windows) sizeName() string { return [...]string{"size", "gap", "difference", ""}[w.kind] }
 

@@ -96,6 +96,11 @@ func foldWindows[K comparable, V, A any](
 	out, late := topology.AddOutput[K, Windowed[A]](o, "results"), topology.AddOutput[K, V](o, "late records")
 	o.OnOpen(func(ctx *topology.Context) {
 		emitter, lateOut := out.Open(ctx), late.Open(ctx)
+		var result topology.Record[K, Windowed[A]]
+		emit := func(key K, value Windowed[A], meta topology.Meta) {
+			result.Key, result.Value, result.Meta = key, value, meta
+			forwardAlone(ctx, emitter, &result)
+		}
 		switch {
 		case combines:
 			partials.Open(ctx, openWindowTotals(ctx, windows, fold, emitter, lateOut).add)
@@ -103,14 +108,11 @@ func foldWindows[K comparable, V, A any](
 			b := openWindowBuffer(ctx, windows, foldGroups(ctx, fold, emitter))
 			b.left.lateOut = lateOut
 			in.Open(ctx, b.left.add)
+		case windows.slidesOnce():
+			in.Open(ctx, openSlidingQueues(ctx, windows, fold, emit, lateOut))
 		default:
 			w := openKeyedWindows(ctx, windows, fold, lateOut)
-			w.emit = func(s slot[K], state *slotState[A], meta *topology.Meta, running bool) {
-				if state.HasValue {
-					result := topology.Record[K, Windowed[A]]{Key: s.Key, Value: Windowed[A]{s.window(), state.Value, running}, Meta: *meta}
-					forwardAlone(ctx, emitter, &result)
-				}
-			}
+			w.emit = emit
 			in.Open(ctx, w.add)
 		}
 	})
@@ -181,14 +183,20 @@ func WindowApply[K comparable, V, Out any](
 			in.Open(ctx, b.left.add)
 			return
 		}
+		if windows.slidesOnce() {
+			collect := windowFold[V, []V]{add: func(values []V, _ bool, value V) []V { return append(values, value) }}
+			emit := func(key K, all Windowed[[]V], meta topology.Meta) { call(key, all.Window, all.Value, meta) }
+			in.Open(ctx, openSlidingQueues(ctx, windows, collect, emit, lateOut.Open(ctx)))
+			return
+		}
 		w := openKeyedWindows(ctx, windows, windowFold[V, struct{}]{}, lateOut.Open(ctx))
-		w.emit = func(s slot[K], _ *slotState[struct{}], meta *topology.Meta, _ bool) {
+		w.emit = func(key K, empty Windowed[struct{}], meta topology.Meta) {
 			var values []V
-			for row, value := range rowsBefore(w.rows, rowsAt(s.Key, s.Start), s.End) {
+			for row, value := range rowsBefore(w.rows, rowsAt(key, empty.Start), empty.End) {
 				values, meta.Origin = append(values, value), row.Origin
 			}
 			if len(values) > 0 {
-				call(s.Key, s.window(), values, *meta)
+				call(key, empty.Window, values, meta)
 			}
 		}
 		in.Open(ctx, w.add)

@@ -84,16 +84,21 @@ func intervalJoin[K comparable, L, R, Out any](
 		rightIn.Open(ctx, probe(r, l, func(at int64, _ rowKey[K], right intervalRow[R], of rowKey[K], left intervalRow[L]) {
 			emit(Paired[L, R]{left.Value, right.Value, true, true}, at, of, left.Headers)
 		}))
-		line.onTimer = func(t intervalTimer[K]) {
-			if t.IsLeft {
-				if row, unmatched := l.take(t.Row); unmatched {
-					emit(Paired[L, R]{Left: row.Value, HasLeft: true}, t.Row.Time, t.Row, row.Headers)
-				}
-			} else if row, unmatched := r.take(t.Row); unmatched {
-				emit(Paired[L, R]{Right: row.Value, HasRight: true}, t.Row.Time, t.Row, row.Headers)
-			}
+		l.emitAlone = func(of rowKey[K], row intervalRow[L]) {
+			emit(Paired[L, R]{Left: row.Value, HasLeft: true}, of.Time, of, row.Headers)
 		}
-		line.onExpiry = line.onTimer
+		r.emitAlone = func(of rowKey[K], row intervalRow[R]) {
+			emit(Paired[L, R]{Right: row.Value, HasRight: true}, of.Time, of, row.Headers)
+		}
+		sideOf := func(t intervalTimer[K]) intervalRows[K] {
+			if t.IsLeft {
+				return l
+			}
+			return r
+		}
+		line.inForce = func(_ int64, t intervalTimer[K]) bool { return sideOf(t).isUnmatched(t.Row) }
+		line.onTimer = func(_ int64, t intervalTimer[K]) { sideOf(t).giveUp(t.Row) }
+		line.onExpiry = func(_ int64, t intervalTimer[K]) { sideOf(t).expire(t.Row) }
 		if outer.left {
 			line.lag = l.life()
 		}
@@ -116,36 +121,52 @@ type intervalRow[V any] struct {
 	Matched bool
 }
 
-// An intervalSide keeps one input's records while they can be matched. Each has a timer, if it
-// may yet be emitted unmatched, or else an expiry.
+// intervalRows is an intervalSide of either type.
+type intervalRows[K any] interface {
+	isUnmatched(rowKey[K]) bool
+	giveUp(rowKey[K])
+	expire(rowKey[K])
+}
+
+// An intervalSide keeps one input's records while they can be matched. Each has a timer while it
+// may yet be emitted unmatched, and an expiry otherwise.
 type intervalSide[K comparable, V any] struct {
 	line          *timeline[intervalTimer[K], K, struct{}]
 	isLeft, outer bool
 	from, to      int64 // where a record's matches lie, counted from its time
 	rows          changelog.OrderedTable[rowKey[K], intervalRow[V]]
 	lateOut       *topology.Emitter[K, V]
+	emitAlone     func(rowKey[K], intervalRow[V])
 }
 
 // life is how long after a record's time any match for it would be late.
 func (s *intervalSide[K, V]) life() int64 { return max(s.to, 0) + 1 }
 
-func (s *intervalSide[K, V]) store(at rowKey[K], row intervalRow[V]) {
-	s.rows.Put(at, row)
-	agenda := &s.line.expiries
-	if s.outer && !row.Matched {
-		agenda = &s.line.timers
+func (s *intervalSide[K, V]) schedule(at rowKey[K], matched bool) {
+	queue := s.line.expiries
+	if s.outer && !matched {
+		queue = s.line.timers
 	}
-	agenda.put(at.Time+s.life(), intervalTimer[K]{s.isLeft, at}, struct{}{})
+	queue.put(at.Time+s.life(), intervalTimer[K]{s.isLeft, at})
 }
 
-// take forgets a record, and reports whether it must be emitted as unmatched.
-func (s *intervalSide[K, V]) take(at rowKey[K]) (row intervalRow[V], unmatched bool) {
-	row, _ = s.rows.Get(at)
-	s.rows.Delete(at)
-	if !row.Matched && !s.outer {
+func (s *intervalSide[K, V]) isUnmatched(at rowKey[K]) bool {
+	row, found := s.rows.Get(at)
+	return found && !row.Matched
+}
+
+func (s *intervalSide[K, V]) giveUp(at rowKey[K]) {
+	if row, found := s.rows.Get(at); found && !row.Matched {
+		s.rows.Delete(at)
+		s.emitAlone(at, row)
+	}
+}
+
+func (s *intervalSide[K, V]) expire(at rowKey[K]) {
+	if !s.outer && s.isUnmatched(at) {
 		s.line.ctx.CountFiltered()
 	}
-	return row, !row.Matched && s.outer
+	s.rows.Delete(at)
 }
 
 // probe returns the handler of one side's records.
@@ -166,12 +187,14 @@ func probe[K comparable, V, W any](
 		for matchAt, match := range rowsBefore(other.rows, rowsAt(r.Key, r.Time+own.from), r.Time+own.to+1) {
 			if row.Matched = true; !match.Matched {
 				match.Matched = true
-				line.timers.remove(matchAt.Time+other.life(), intervalTimer[K]{other.isLeft, matchAt})
-				other.store(matchAt, match)
+				if other.rows.Put(matchAt, match); other.outer {
+					other.schedule(matchAt, true)
+				}
 			}
 			pair(max(at.Time, matchAt.Time), at, row, matchAt, match)
 		}
-		own.store(at, row)
+		own.rows.Put(at, row)
+		own.schedule(at, row.Matched)
 		return nil
 	}
 }

@@ -5,13 +5,12 @@ import (
 	"github.com/millrace-go/millrace/topology"
 )
 
-// A slot is one key's window.
+// A slot names one key's window by what seldom changes: the end of a tumbling, hopping or sliding
+// window, or the start of a session. EveryN has one open window, at zero.
 type slot[K any] struct {
-	Key        K
-	End, Start int64
+	Key K
+	At  int64
 }
-
-func (s slot[K]) window() Window { return Window{s.Start, s.End} }
 
 type slotState[A any] struct {
 	Value    A
@@ -22,10 +21,14 @@ type slotState[A any] struct {
 	Origin  topology.Origin
 	Arrival uint64
 
-	Records int  // counted for EveryN only
-	Fired   bool // it has given its result, and is kept for allowed lateness
-	Changed bool // since its last running update
+	Start, End int64 // of sessions and EveryN, which grow
+	Records    int   // counted for EveryN only
+	Fired      bool  // it has given its result, and is kept for allowed lateness
+	Changed    bool  // since its last running update
 }
+
+// A resultEmitter gives a window's result, which fails alone.
+type resultEmitter[K, A any] func(key K, result Windowed[A], meta topology.Meta)
 
 // keyedWindows runs the windows that differ from key to key, or give several results.
 //
@@ -38,30 +41,36 @@ type keyedWindows[K comparable, V, A any] struct {
 	grid     grid
 	lateness int64
 	fold     windowFold[V, A]
-	// emit gives a window's result. Without a fold, it reads the window's rows.
-	emit    func(slot[K], *slotState[A], *topology.Meta, bool)
+	// emit, without a fold, reads the window's rows.
+	emit    resultEmitter[K, A]
 	lateOut *topology.Emitter[K, V]
 
-	slots changelog.OrderedTable[slot[K], slotState[A]]
+	slots *changelog.Table[slot[K], slotState[A]]
+	// neighbours is slots in order, for sessions and sliding windows.
+	neighbours changelog.OrderedTable[slot[K], slotState[A]]
 	// rows has the records, unless each can be folded in as it comes.
 	rows     changelog.OrderedTable[rowKey[K], V]
 	keepRows bool
-	stacks   *slidingStacks[K, V, A]
-	changed  []slot[K]
+
+	// changed has the windows that may be due a running update.
+	changed   []slot[K]
+	isChanged map[slot[K]]bool
 }
 
 func openKeyedWindows[K comparable, V, A any](ctx *topology.Context, windows Windows, fold windowFold[V, A], lateOut *topology.Emitter[K, V]) *keyedWindows[K, V, A] {
 	w := &keyedWindows[K, V, A]{
 		timeline: newTimeline[slot[K], K, V](ctx), Windows: windows, grid: windows.grid(), lateness: windows.lateness.Milliseconds(),
-		fold: fold, lateOut: lateOut,
-		slots:    changelog.NewOrderedTable[slot[K], slotState[A]](ctx.State(), ".windows"),
+		fold: fold, lateOut: lateOut, isChanged: map[slot[K]]bool{},
 		rows:     changelog.NewOrderedTable[rowKey[K], V](ctx.State(), ".rows"),
 		keepRows: fold.add == nil || windows.kind == slidingWindows || fold.merge == nil && windows.kind != countWindows,
 	}
-	if w.kind == slidingWindows && fold.merge != nil && w.lateness == 0 && !w.updates {
-		w.stacks = newSlidingStacks(ctx.State(), w.rows, fold)
+	if w.kind == sessionWindows || w.kind == slidingWindows {
+		w.neighbours = changelog.NewOrderedTable[slot[K], slotState[A]](ctx.State(), ".windows")
+		w.slots = w.neighbours.Table
+	} else {
+		w.slots = changelog.NewTable[slot[K], slotState[A]](ctx.State(), ".windows")
 	}
-	w.onTimer, w.onExpiry, w.onTurn, w.drainTo = w.close, w.expire, w.takeTurn, w.lastEnd
+	w.onTimer, w.onExpiry, w.inForce, w.onLate, w.onTurn, w.drainTo = w.close, w.expire, w.endsAt, w.reject, w.takeTurn, w.lastEnd
 	ctx.OnFlush(w.emitUpdates)
 	return w
 }
@@ -90,6 +99,17 @@ func (w *keyedWindows[K, V, A]) ownWindow(at int64) Window {
 	}
 }
 
+func (w *keyedWindows[K, V, A]) window(s slot[K], state *slotState[A]) Window {
+	switch w.kind {
+	case fixedWindows:
+		return w.grid.endingAt(s.At)
+	case slidingWindows:
+		return w.ownWindow(s.At - 1)
+	default:
+		return Window{state.Start, state.End}
+	}
+}
+
 func (w *keyedWindows[K, V, A]) add(r *topology.Record[K, V]) error {
 	if r.Time == topology.NoTime || w.ownWindow(r.Time).End <= r.Time {
 		emitWindowless(w.ctx, w.lateOut, r, w.lateness)
@@ -101,24 +121,20 @@ func (w *keyedWindows[K, V, A]) add(r *topology.Record[K, V]) error {
 	}
 	switch expiry := w.ownWindow(r.Time).End + w.lateness; {
 	case w.kind == sessionWindows:
-		w.wait(r, max(r.Watermark, topology.NoTime+1)+1, false)
+		w.waiting.add(max(r.Watermark, topology.NoTime+1), r)
 	case expiry <= watermark:
-		w.wait(r, expiry, true)
+		w.late.add(expiry, r)
 	case w.kind == countWindows:
-		w.wait(r, max(r.Time, r.Watermark)+1, false)
+		w.waiting.add(max(r.Time, r.Watermark), r)
 	case firstEnd <= watermark:
-		w.wait(r, watermark+1, false)
+		w.waiting.add(watermark, r)
 	default:
 		w.admit(r)
 	}
 	return nil
 }
 
-func (w *keyedWindows[K, V, A]) takeTurn(r *topology.Record[K, V], late bool) {
-	if late {
-		w.reject(r)
-		return
-	}
+func (w *keyedWindows[K, V, A]) takeTurn(r *topology.Record[K, V]) {
 	topology.Attempt(w.ctx, r, func() error {
 		w.admit(r)
 		return nil
@@ -157,14 +173,14 @@ func (w *keyedWindows[K, V, A]) admitFixed(r *topology.Record[K, V]) {
 		if end+w.lateness <= max(r.Watermark, w.now) {
 			continue
 		}
-		s := slot[K]{r.Key, end, end - w.grid.size}
+		s := slot[K]{r.Key, end}
 		state, existed := w.slots.Get(s)
 		if state.Fired && w.lateness == 0 {
 			continue // a drain closed it ahead of time
 		}
 		if !w.keepRows || !existed || w.updates || state.Fired {
 			w.include(&state, row, r.Value)
-			w.save(s, &state, existed)
+			w.store(s, &state, existed)
 		}
 		taken = true
 	}
@@ -175,72 +191,69 @@ func (w *keyedWindows[K, V, A]) admitFixed(r *topology.Record[K, V]) {
 }
 
 func (w *keyedWindows[K, V, A]) admitSession(r *topology.Record[K, V]) {
-	merged := slot[K]{r.Key, r.Time + w.grid.size, r.Time}
+	merged := w.ownWindow(r.Time)
 	var state slotState[A]
-	parts := 0
+	var parts int
+	var hasTimer bool
 	// A key's sessions neither overlap nor touch, so their ends and starts are in one order.
-	for s, part := range w.slots.From(slot[K]{r.Key, r.Time, topology.NoTime}) {
-		if s.Key != r.Key || s.Start > r.Time+w.grid.size {
+	for s, part := range w.neighbours.DownFrom(slot[K]{r.Key, merged.End}) {
+		if s.Key != r.Key || part.End < r.Time {
 			break
 		}
-		merged.Start, merged.End = min(merged.Start, s.Start), max(merged.End, s.End)
-		w.slots.Delete(s)
-		w.timers.remove(s.End, s)
-		w.expiries.remove(s.End+w.lateness, s)
-		if parts++; parts == 1 {
-			state = part
-		} else if !w.keepRows {
-			state.Value = w.fold.merge(state.Value, part.Value)
-			if originAfter(part.Origin, state.Origin) {
-				state.Origin = part.Origin
+		merged = Window{min(merged.Start, part.Start), max(merged.End, part.End)}
+		if parts++; parts > 1 && !w.keepRows {
+			part.Value = w.fold.merge(part.Value, state.Value)
+			if originAfter(state.Origin, part.Origin) {
+				part.Origin = state.Origin
 			}
 		}
+		if state = part; part.Start <= r.Time {
+			hasTimer = !part.Fired
+			break
+		}
+		w.slots.Delete(s)
 	}
 	if parts == 0 && merged.End+w.lateness <= w.now {
 		w.reject(r)
 		return
 	}
-	state.Fired, state.Changed = false, false
+	state.Start, state.End, state.Fired = merged.Start, merged.End, false
 	w.include(&state, w.keep(r), r.Value)
-	w.save(merged, &state, false)
+	w.store(slot[K]{r.Key, merged.Start}, &state, hasTimer)
 }
 
 func (w *keyedWindows[K, V, A]) admitSliding(r *topology.Record[K, V]) {
-	row, length := w.keep(r), w.grid.size+1
-	own, next := slot[K]{r.Key, r.Time + 1, r.Time + 1 - length}, slot[K]{r.Key, r.Time + 1 + length, r.Time + 1}
-	if w.updates || own.End <= w.now {
-		for s, state := range w.slots.From(slot[K]{r.Key, own.End, topology.NoTime}) {
-			if s.Key != r.Key || s.Start > r.Time || !w.updates && s.End > w.now {
+	row := w.keep(r)
+	own, next := slot[K]{r.Key, r.Time + 1}, slot[K]{r.Key, r.Time + w.grid.size + 2}
+	if w.updates || own.At <= w.now {
+		for s, state := range w.neighbours.From(own) {
+			if s.Key != r.Key || s.At >= next.At || !w.updates && s.At > w.now {
 				break
 			}
 			w.include(&state, row, r.Value)
-			w.save(s, &state, true)
+			w.store(s, &state, true)
 		}
 	}
 	for _, s := range [...]slot[K]{own, next} {
 		if state, existed := w.slots.Get(s); !existed {
-			w.save(s, &state, false)
+			w.store(s, &state, false)
 		}
 	}
 }
 
 func (w *keyedWindows[K, V, A]) admitCounted(r *topology.Record[K, V]) {
-	s := slot[K]{r.Key, r.Time + 1, r.Time}
-	var state slotState[A]
-	for open, before := range w.slots.From(slot[K]{r.Key, topology.NoTime, topology.NoTime}) {
-		if open.Key == r.Key {
-			s.Start, s.End, state = min(s.Start, open.Start), max(s.End, open.End), before
-			w.slots.Delete(open)
-		}
-		break
+	s := slot[K]{Key: r.Key}
+	state, existed := w.slots.Get(s)
+	if !existed {
+		state.Start, state.End = r.Time, r.Time
 	}
+	state.Start, state.End = min(state.Start, r.Time), max(state.End, r.Time+1)
 	w.include(&state, w.keep(r), r.Value)
 	if state.Records++; state.Records == w.records {
 		w.fire(s, &state, false)
-		w.expire(s)
+		w.forget(s, &state)
 		return
 	}
-	state.Changed = false
 	w.noteChange(s, &state)
 	w.slots.Put(s, state)
 }
@@ -260,113 +273,6 @@ func (w *keyedWindows[K, V, A]) include(state *slotState[A], row rowKey[K], valu
 	case state.Fired || w.fold.merge != nil:
 		state.Value = w.fold.add(state.Value, true, value)
 	default:
-		*state = slotState[A]{Changed: state.Changed} // fold again from the start
-	}
-}
-
-// save stores a window that has changed, and gives a further result if it had closed.
-func (w *keyedWindows[K, V, A]) save(s slot[K], state *slotState[A], existed bool) {
-	switch {
-	case s.End <= w.now && w.lateness > 0 || state.Fired:
-		w.fire(s, state, false)
-		state.Fired = true
-		w.timers.remove(s.End, s)
-		w.expiries.put(s.End+w.lateness, s, struct{}{})
-	case !existed:
-		w.timers.put(s.End, s, struct{}{})
-		fallthrough
-	default:
-		w.noteChange(s, state)
-	}
-	w.slots.Put(s, *state)
-}
-
-func (w *keyedWindows[K, V, A]) noteChange(s slot[K], state *slotState[A]) {
-	if w.updates && !state.Changed {
-		state.Changed, w.changed = true, append(w.changed, s)
-	}
-}
-
-func (w *keyedWindows[K, V, A]) emitUpdates() {
-	for _, s := range w.changed {
-		if state, found := w.slots.Get(s); found && state.Changed && !state.Fired {
-			state.Changed = false
-			w.fire(s, &state, true)
-			w.storeAlone(s, &state)
-		}
-	}
-	w.changed = nil
-}
-
-// storeAlone stores a window with no record in hand. A value that is too large is a dead letter.
-func (w *keyedWindows[K, V, A]) storeAlone(s slot[K], state *slotState[A]) {
-	subject := topology.Record[K, Window]{Key: s.Key, Value: s.window(), Meta: s.window().summaryMeta(state.Origin)}
-	topology.Attempt(w.ctx, &subject, func() error {
-		w.slots.Put(s, *state)
-		return nil
-	})
-}
-
-func (w *keyedWindows[K, V, A]) close(s slot[K]) {
-	state, _ := w.slots.Get(s)
-	w.fire(s, &state, false)
-	if w.lateness == 0 && (s.End <= w.now || w.kind != fixedWindows) {
-		w.expire(s)
-		return
-	}
-	state.Fired = true
-	w.storeAlone(s, &state)
-	w.expiries.put(s.End+w.lateness, s, struct{}{})
-}
-
-func (w *keyedWindows[K, V, A]) fire(s slot[K], state *slotState[A], running bool) {
-	switch {
-	case w.stacks != nil:
-		w.stacks.total(w.ctx, s, state)
-	case w.keepRows && w.fold.add != nil:
-		w.catchUp(s, state)
-	}
-	meta := s.window().summaryMeta(state.Origin)
-	if s.End < w.now || s.End == w.now && state.Fired {
-		meta.Watermark = w.now // a further result is as late as the record that caused it
-	}
-	w.emit(s, state, &meta, running)
-}
-
-// catchUp folds in the rows that follow those in the window's value. A row that fails is a
-// dead letter, and leaves its other windows too.
-func (w *keyedWindows[K, V, A]) catchUp(s slot[K], state *slotState[A]) {
-	from := rowsAt(s.Key, s.Start)
-	if state.HasValue {
-		from = rowKey[K]{s.Key, state.Time, state.Origin, state.Arrival + 1}
-	}
-	for row, value := range rowsBefore(w.rows, from, s.End) {
-		r := topology.Record[K, V]{Key: s.Key, Value: value, Meta: topology.Meta{Origin: row.Origin}}
-		if attemptFold(w.ctx, w.fold, &r, &state.Value, &state.HasValue) {
-			state.Time, state.Origin, state.Arrival = row.Time, row.Origin, row.Arrival
-		} else {
-			w.rows.Delete(row)
-		}
-	}
-}
-
-// expire forgets a window, and the rows that no later window holds.
-func (w *keyedWindows[K, V, A]) expire(s slot[K]) {
-	w.slots.Delete(s)
-	if !w.keepRows {
-		return
-	}
-	from, end := s.Start, s.End
-	switch w.kind {
-	case fixedWindows:
-		end = min(end, s.Start+w.grid.slide)
-	case slidingWindows:
-		from, end = s.Start-1, s.Start
-	}
-	for row := range rowsBefore(w.rows, rowsAt(s.Key, from), end) {
-		w.rows.Delete(row)
-		if w.stacks != nil {
-			w.stacks.suffixes.Delete(row)
-		}
+		*state = slotState[A]{Start: state.Start, End: state.End} // fold again from the start
 	}
 }

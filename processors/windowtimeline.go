@@ -7,68 +7,24 @@ import (
 	"github.com/millrace-go/millrace/topology"
 )
 
-// An agenda is a table of things to do, in time order, that knows cheaply when the next is due.
-type agenda[T, V any] struct {
-	table changelog.OrderedTable[scheduled[T], V]
-	// notBefore is at most the time of the first entry. Only first raises it, and that runs
-	// with no record in hand, so no rollback can bring back an earlier entry.
-	notBefore int64
-}
-
-type scheduled[T any] struct {
-	At   int64
-	What T
-}
-
-func newAgenda[T, V any](log *changelog.Log, name string) agenda[T, V] {
-	return agenda[T, V]{changelog.NewOrderedTable[scheduled[T], V](log, name), topology.NoTime}
-}
-
-func (a *agenda[T, V]) put(at int64, what T, value V) {
-	a.table.Put(scheduled[T]{at, what}, value)
-	a.notBefore = min(a.notBefore, at)
-}
-
-func (a *agenda[T, V]) remove(at int64, what T) { a.table.Delete(scheduled[T]{at, what}) }
-
-// first returns the earliest entry, if it is due by limit.
-func (a *agenda[T, V]) first(limit int64) (entry scheduled[T], value V, due bool) {
-	if a.notBefore > limit || a.notBefore == topology.Never {
-		return entry, value, false
-	}
-	for entry, value = range a.table.All() {
-		a.notBefore = entry.At
-		return entry, value, entry.At <= limit
-	}
-	a.notBefore = topology.Never
-	return entry, value, false
-}
-
-// earliest returns the time of the first entry, or Never.
-func (a *agenda[T, V]) earliest() int64 {
-	a.first(topology.Never)
-	return a.notBefore
-}
-
-// A place orders the records that wait for the same time.
-type place struct {
-	// AfterTimers is for late records, which follow the results of their window.
-	AfterTimers bool
-	Origin      topology.Origin
-	Arrival     uint64
-}
-
 // A timeline runs one task's timers, expiries and waiting records in event-time order. That
 // order follows from the input alone, however it was fetched. T says what a timer is for.
+//
+// Nothing is ever cancelled, so a timer or an expiry may be a repeat, or outlive what it was for.
 type timeline[T, K, V any] struct {
 	ctx *topology.Context
 	// Timers emit results, so idleness and drains bring them due. Expiries only free state,
 	// and never move time.
-	timers, expiries agenda[T, struct{}]
-	waiting          agenda[place, topology.Record[K, V]]
-	onTimer          func(T)
-	onExpiry         func(T)
-	onTurn           func(r *topology.Record[K, V], afterTimers bool)
+	timers, expiries  *timeQueue[T]
+	onTimer, onExpiry func(at int64, what T)
+	// inForce reports whether a timer still has something to emit. If not, it moves no time either.
+	inForce func(at int64, what T) bool
+
+	// A late record follows the timers of its time, which give its window's results. A waiting one
+	// follows those, once time has passed it.
+	late, waiting  *timeQueue[topology.Record[K, V]]
+	onLate, onTurn func(*topology.Record[K, V])
+
 	// drainTo returns how far a drain takes time. Timers beyond that, which come from wrongly
 	// dated records, fire without moving it.
 	drainTo func(greatest int64) int64
@@ -86,8 +42,8 @@ func newTimeline[T, K, V any](ctx *topology.Context) *timeline[T, K, V] {
 	log := ctx.State()
 	t := &timeline[T, K, V]{
 		ctx: ctx, now: topology.NoTime, lag: 1,
-		timers: newAgenda[T, struct{}](log, ".due"), expiries: newAgenda[T, struct{}](log, ".expiries"),
-		waiting:  newAgenda[place, topology.Record[K, V]](log, ".waiting"),
+		timers: newKeyQueue[T](ctx, ".due"), expiries: newKeyQueue[T](ctx, ".expiries"),
+		late: newRecordQueue[K, V](ctx, ".late", nil), waiting: newRecordQueue[K, V](ctx, ".waiting", nil),
 		nowTable: changelog.NewTable[struct{}, int64](log, ".now"), arrivals: changelog.NewTable[struct{}, uint64](log, ".arrival"),
 	}
 	ctx.OnStart(t.load)
@@ -101,16 +57,28 @@ func (t *timeline[T, K, V]) nextArrival() uint64 {
 	return t.arrival
 }
 
-// wait has onTurn called for a record once time reaches at.
-func (t *timeline[T, K, V]) wait(r *topology.Record[K, V], at int64, afterTimers bool) {
-	t.waiting.put(at, place{afterTimers, r.Origin, t.nextArrival()}, *r)
-}
-
 func (t *timeline[T, K, V]) load() {
 	if now, found := t.nowTable.Get(struct{}{}); found {
 		t.now = now
 	}
 	t.arrival, _ = t.arrivals.Get(struct{}{})
+	t.timers.load()
+	t.expiries.load()
+	t.late.load()
+	t.waiting.load()
+}
+
+func (t *timeline[T, K, V]) save() {
+	if t.now != topology.NoTime {
+		t.nowTable.Put(struct{}{}, t.now)
+	}
+	if t.arrival > 0 {
+		t.arrivals.Put(struct{}{}, t.arrival)
+	}
+	t.timers.save()
+	t.expiries.save()
+	t.late.save()
+	t.waiting.save()
 }
 
 func (t *timeline[T, K, V]) advance(p topology.Progress) topology.Standing {
@@ -124,62 +92,61 @@ func (t *timeline[T, K, V]) advance(p topology.Progress) topology.Standing {
 	}
 	for t.step(reached, due, ceiling) {
 	}
-	if t.arrival > 0 {
-		t.arrivals.Put(struct{}{}, t.arrival)
+	hold := min(t.waiting.next(topology.NoTime), justBefore(t.late.next(topology.NoTime)))
+	if at := t.timers.next(topology.NoTime); at != topology.Never {
+		hold = min(hold, at-t.lag)
 	}
-	if t.now != topology.NoTime {
-		t.nowTable.Put(struct{}{}, t.now)
-	}
-	hold := topology.Never
-	if at := t.timers.earliest(); at != topology.Never {
-		hold = at - t.lag
-	}
-	if at := t.waiting.earliest(); at != topology.Never {
-		hold = min(hold, at-1)
-	}
+	t.save()
 	return topology.Standing{Reached: t.now, Hold: hold}
+}
+
+// dueBy returns a queue's earliest turn, and whether that is at or before a time.
+func dueBy[T any](q *timeQueue[T], limit int64) (at int64, due bool) {
+	if limit != topology.Never {
+		limit++
+	}
+	at = q.next(limit)
+	return at, at < limit
 }
 
 // step does the next thing that is due, and reports whether to go on.
 func (t *timeline[T, K, V]) step(reached, due, ceiling int64) bool {
-	turn, record, hasTurn := t.waiting.first(due)
-	if hasTurn {
-		due = turn.At
-		if !turn.What.AfterTimers {
-			due--
-		}
+	certain := reached
+	turn := t.waiting.next(due)
+	hasTurn := turn < due
+	lateAt, hasLate := dueBy(t.late, min(due, turn))
+	if hasLate || hasTurn {
+		due = min(lateAt, turn)
 		reached = min(due, ceiling)
 	}
-	timer, _, hasTimer := t.timers.first(due)
-	if hasTimer {
-		reached = min(timer.At, ceiling)
-	}
+	timerAt, hasTimer := dueBy(t.timers, due)
 	// An expiry follows the timers of its time, which may still read what it frees.
 	expired := max(t.now, reached)
 	if hasTimer {
-		expired = min(expired, timer.At-1)
+		if reached = min(timerAt, ceiling); reached > certain && !t.inForce(timerAt, *t.timers.peek()) {
+			reached = t.now
+		}
+		expired = min(max(t.now, reached), timerAt-1)
 	}
-	expiry, _, hasExpiry := t.expiries.first(expired)
-	if (hasExpiry || hasTimer || hasTurn) && t.ctx.Yield() {
+	expiryAt, hasExpiry := dueBy(t.expiries, expired)
+	if (hasExpiry || hasTimer || hasLate || hasTurn) && t.ctx.Yield() {
 		return false
 	}
 	if hasExpiry {
-		t.now = max(t.now, expiry.At)
-		t.expiries.table.Delete(expiry)
-		t.onExpiry(expiry.What)
+		t.now = max(t.now, expiryAt)
+		t.onExpiry(expiryAt, *t.expiries.take())
 		return true
 	}
 	t.now = max(t.now, reached)
 	switch {
 	case hasTimer:
-		t.timers.table.Delete(timer)
-		t.onTimer(timer.What)
+		t.onTimer(timerAt, *t.timers.take())
+	case hasLate:
+		t.onLate(t.late.take())
 	case hasTurn:
-		t.waiting.table.Delete(turn)
-		r := record
-		t.onTurn(&r, turn.What.AfterTimers)
+		t.onTurn(t.waiting.take())
 	}
-	return hasTimer || hasTurn
+	return hasTimer || hasLate || hasTurn
 }
 
 // A rowKey puts each key's stored records in event-time order.
