@@ -92,12 +92,27 @@ func (t *timeline[T, K, V]) advance(p topology.Progress) topology.Standing {
 	}
 	for t.step(reached, due, ceiling) {
 	}
+	if t.lag > 1 && !p.Drained {
+		t.passSpentTimers(due + t.lag - 1)
+	}
 	hold := min(t.waiting.next(topology.NoTime), justBefore(t.late.next(topology.NoTime)))
 	if at := t.timers.next(topology.NoTime); at != topology.Never {
 		hold = min(hold, at-t.lag)
 	}
 	t.save()
 	return topology.Standing{Reached: t.now, Hold: hold}
+}
+
+// passSpentTimers runs ahead of time the first timers that have nothing to emit, since they
+// would hold time back.
+func (t *timeline[T, K, V]) passSpentTimers(limit int64) {
+	for {
+		at, due := dueBy(t.timers, limit)
+		if !due || t.inForce(at, *t.timers.peek()) || t.ctx.Yield() {
+			return
+		}
+		t.onTimer(at, *t.timers.take())
+	}
 }
 
 // dueBy returns a queue's earliest turn, and whether that is at or before a time.
