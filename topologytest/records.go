@@ -1,7 +1,9 @@
 package topologytest
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,16 +28,17 @@ type Record[K, V any] struct {
 // Send writes values to an input under one key, placed as the Java client places it, and
 // stamped with the cluster's clock.
 func Send[K, V any](c *Cluster, topic topology.Topic[K, V], key K, values ...V) {
-	c.t.Helper()
-	SendTo(c, topic, flow.ByKey, key, values...)
+	if err := send(c, topic, flow.ByKey, key, values); err != nil {
+		c.t.Helper() // which costs more than sending, and so waits for a failure
+		c.t.Fatalf("%v", err)
+	}
 }
 
 // SendTo is [Send] to a partition of the test's choice.
 func SendTo[K, V any](c *Cluster, topic topology.Topic[K, V], partition int, key K, values ...V) {
-	c.t.Helper()
-	keyCodec, valueCodec := topic.Codecs()
-	for _, value := range values {
-		c.SendBytes(topic.Name(), partition, encode(c, keyCodec, key), encode(c, valueCodec, value))
+	if err := send(c, topic, partition, key, values); err != nil {
+		c.t.Helper()
+		c.t.Fatalf("%v", err)
 	}
 }
 
@@ -45,43 +48,64 @@ func Delete[K, V any](c *Cluster, topic topology.Topic[K, V], key K) {
 	Send(c, topology.WithTombstones(topic), key, nil)
 }
 
-func encode[T any](c *Cluster, with codec.Codec[T], value T) []byte {
-	c.t.Helper()
-	data, err := with.Append([]byte{}, &value)
-	if errors.Is(err, codec.ErrNull) {
-		return nil
-	}
-	if err != nil {
-		c.t.Fatalf("encode %v: %v", value, err)
-	}
-	return data
-}
-
 // SendBytes writes a record as it is. Nil is Kafka's null.
 func (c *Cluster) SendBytes(topic string, partition int, key, value []byte, headers ...topology.Header) {
-	c.t.Helper()
-	c.requireTopic(topic)
-	if partitions := len(c.logs[topic]); partition >= partitions {
-		c.t.Fatalf("topic %q has no partition %d here, only %d in all; Options.InputPartitions gives it more", topic, partition, partitions)
-	}
 	r := &kgo.Record{Topic: topic, Partition: int32(partition), Key: slices.Clone(key), Value: slices.Clone(value)}
 	for _, h := range headers {
 		r.Headers = append(r.Headers, kgo.RecordHeader(h))
 	}
-	c.append(r)
+	if err := c.write(r); err != nil {
+		c.t.Helper()
+		c.t.Fatalf("%v", err)
+	}
 }
 
-func (c *Cluster) requireTopic(name string) {
-	c.t.Helper()
-	if c.logs[name] == nil {
-		c.t.Fatalf("the topology neither reads nor writes topic %q; its inputs are %q", name, c.env.Plan.InputNames())
+func send[K, V any](c *Cluster, topic topology.Topic[K, V], partition int, key K, values []V) (err error) {
+	keyCodec, valueCodec := topic.Codecs()
+	for i := 0; i < len(values) && err == nil; i++ {
+		r := &kgo.Record{Topic: topic.Name(), Partition: int32(partition)}
+		if err = cmp.Or(encode(keyCodec, &key, &r.Key), encode(valueCodec, &values[i], &r.Value)); err == nil {
+			err = c.write(r)
+		}
 	}
+	return err
+}
+
+func encode[T any](with codec.Codec[T], value *T, to *[]byte) error {
+	data, err := with.Append([]byte{}, value)
+	switch {
+	case err == nil:
+		*to = data
+	case !errors.Is(err, codec.ErrNull):
+		return fmt.Errorf("encode %v: %w", *value, err)
+	}
+	return nil
+}
+
+func (c *Cluster) write(r *kgo.Record) error {
+	if err := c.checkTopic(r.Topic); err != nil {
+		return err
+	}
+	if partitions := len(c.logs[r.Topic]); int(r.Partition) >= partitions {
+		return fmt.Errorf("topic %q has no partition %d here, only %d in all; Options.InputPartitions gives it more", r.Topic, r.Partition, partitions)
+	}
+	c.append(r)
+	return nil
+}
+
+func (c *Cluster) checkTopic(name string) error {
+	if c.logs[name] == nil {
+		return fmt.Errorf("the topology neither reads nor writes topic %q; its inputs are %q", name, c.env.Plan.InputNames())
+	}
+	return nil
 }
 
 // Read returns all that has been committed to a topic so far, in order.
 func Read[K, V any](c *Cluster, topic topology.Topic[K, V]) []Record[K, V] {
 	c.t.Helper()
-	c.requireTopic(topic.Name())
+	if err := c.checkTopic(topic.Name()); err != nil {
+		c.t.Fatalf("%v", err)
+	}
 	keyCodec, valueCodec := topic.Codecs()
 	var records []Record[K, V]
 	for _, m := range c.written[topic.Name()] {
