@@ -3,10 +3,11 @@ package changelog
 import (
 	"encoding/binary"
 	"iter"
+	"math/bits"
 )
 
-// An arena is an append-only list of entries in pointer-free chunks. Chunks are
-// never reused, so a slice of one stays readable whatever happens later.
+// An arena is a list of entries in pointer-free chunks. Chunks are never reused, so a
+// slice of an entry that has been flushed stays readable whatever happens later.
 type arena struct {
 	chunks [][]byte
 	size   int
@@ -33,6 +34,7 @@ const (
 	flagLogged          // the changelog may have a value for this key
 	flagShadows         // the disk may have a value for this key
 	flagSaved           // the disk has this very entry, or is about to
+	flagRoomy           // its size changes often, so it has room to spare
 )
 
 func (e entry) is(flag byte) bool { return e[0]&flag != 0 }
@@ -40,9 +42,25 @@ func (e entry) keyEnd() int       { return headerSize + int(binary.LittleEndian.
 func (e entry) end() int          { return e.keyEnd() + int(binary.LittleEndian.Uint32(e)>>8) }
 func (e entry) key() []byte       { return e[headerSize:e.keyEnd()] }
 func (e entry) value() []byte     { return e[e.keyEnd():e.end():e.end()] }
-func (e entry) size() int         { return alignToWord(e.end()) }
+func (e entry) size() int         { return sizeOf(e[0], e.end()) }
 
-func alignToWord(n int) int { return (n + wordSize - 1) &^ (wordSize - 1) }
+// fits reports whether the entry would keep its size with another value.
+func (e entry) fits(value []byte) bool { return sizeOf(e[0], e.keyEnd()+len(value)) == e.size() }
+
+func (e entry) setValue(value []byte) {
+	binary.LittleEndian.PutUint32(e, uint32(len(value))<<8|uint32(e[0]))
+	copy(e[e.keyEnd():], value)
+}
+
+// sizeOf rounds a length up to whole words or, for a roomy entry, to a power of two.
+func sizeOf(flags byte, length int) int {
+	if flags&flagRoomy != 0 && length <= maxRoomyBytes {
+		return 1 << bits.Len(uint(length-1))
+	}
+	return (length + wordSize - 1) &^ (wordSize - 1)
+}
+
+const maxRoomyBytes = 4 << 10
 
 func refTo(chunk, offset int) ref { return ref((chunk+1)<<offsetBits + offset/wordSize) }
 func (r ref) chunk() int          { return int(r>>offsetBits) - 1 }
@@ -53,7 +71,7 @@ func (a *arena) at(r ref) entry { return a.chunks[r.chunk()][r.offset():] }
 func (a *arena) full() bool { return len(a.chunks) >= maxChunks }
 
 func (a *arena) add(flags byte, key, value []byte) ref {
-	size := alignToWord(headerSize + len(key) + len(value))
+	size := sizeOf(flags, headerSize+len(key)+len(value))
 	last := len(a.chunks) - 1
 	if last < 0 || len(a.chunks[last])+size > min(cap(a.chunks[last]), chunkSize) {
 		// Chunks double up to chunkSize, so that a small table stays small.

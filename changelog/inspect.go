@@ -99,7 +99,11 @@ func (l *Log) Peek(table string, key []byte) (value []byte, found bool) {
 func (l *Log) Keys(table string, from, to []byte, limit int) [][]byte {
 	s, least := l.table([]byte(table)), leastKeys{below: to, limit: limit}
 	if s.order != nil {
-		s.order.Ascend(string(from), func(key string) bool { return least.add([]byte(key)) && len(least.keys) < limit })
+		for key := range s.order.from(from) {
+			if !least.add(bytes.Clone(key)) || len(least.keys) >= limit {
+				break
+			}
+		}
 	} else {
 		for _, e := range s.arena.current(refTo(0, 0)) {
 			if !e.is(flagDeleted) && bytes.Compare(e.key(), from) >= 0 {

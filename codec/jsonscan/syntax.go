@@ -59,23 +59,23 @@ func plainEnd(data []byte, at int) int {
 	return at
 }
 
-func (s *Scanner) skipString() {
+func (s *Scanner) skipString() (escaped bool) {
 	data := s.data
-	for at := s.at + 1; ; {
+	for at := s.at + 1; ; escaped = true {
 		switch at = plainEnd(data, at); {
 		case at == len(data) || data[at] < ' ':
 			s.unexpected(at, "the rest of a string")
-			return
+			return false
 		case data[at] == '"':
 			s.at = at + 1
-			return
+			return escaped
 		case at+1 < len(data) && strings.IndexByte(`"\/bfnrt`, data[at+1]) >= 0:
 			at += 2
 		case at+5 < len(data) && data[at+1] == 'u' && strings.Trim(string(data[at+2:at+6]), "0123456789abcdefABCDEF") == "":
 			at += 6
 		default:
 			s.unexpected(at+1, "an escape such as \\n or \\u00e9")
-			return
+			return false
 		}
 	}
 }

@@ -53,32 +53,35 @@ func appendNullable(dst, field []byte) []byte {
 
 // A Builder collects the records of one batch. The zero value is empty.
 type Builder struct {
-	records               *[]byte
+	records               []byte
+	pooled                *[FullSize]byte // under records, once they are many
 	count                 int32
 	firstTime, latestTime int64
 }
 
-var recordBuffers = sync.Pool{New: func() any { return new([]byte) }}
+// FullSize is the most that a batch of several records should take, uncompressed.
+const FullSize = 256 << 10
+
+var recordBuffers = sync.Pool{New: func() any { return new([FullSize]byte) }}
 
 // Size returns the bytes of the records, uncompressed.
-func (b *Builder) Size() int {
-	if b.records == nil {
-		return 0
-	}
-	return len(*b.records)
-}
+func (b *Builder) Size() int { return len(b.records) }
 
 // MaxFraming is the most that Add puts around a body.
 const MaxFraming = 21
 
 // Add copies a record, given its time in epoch milliseconds and what AppendBody made of it.
 func (b *Builder) Add(at int64, body []byte) {
-	if b.records == nil {
-		b.records, b.firstTime, b.latestTime = recordBuffers.Get().(*[]byte), at, at
+	if b.count == 0 {
+		b.firstTime, b.latestTime = at, at
+	}
+	if b.pooled == nil && len(b.records)+len(body) > FullSize/8 {
+		b.pooled = recordBuffers.Get().(*[FullSize]byte)
+		b.records = append(b.pooled[:0], b.records...)
 	}
 	var space [MaxFraming]byte
 	place := binary.AppendVarint(binary.AppendVarint(space[:1], at-b.firstTime), int64(b.count))
-	*b.records = append(append(binary.AppendVarint(*b.records, int64(len(place)+len(body))), place...), body...)
+	b.records = append(append(binary.AppendVarint(b.records, int64(len(place)+len(body))), place...), body...)
 	b.count, b.latestTime = b.count+1, max(b.latestTime, at)
 }
 
@@ -94,7 +97,7 @@ var compressBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Finish empties a builder that has records. A nil compressor leaves them as they are.
 func (b *Builder) Finish(compressor kgo.Compressor) Batch {
-	records, codec := *b.records, kgo.CodecNone
+	records, codec := b.records, kgo.CodecNone
 	if compressor != nil {
 		buffer := compressBuffers.Get().(*bytes.Buffer)
 		defer compressBuffers.Put(buffer)
@@ -107,8 +110,9 @@ func (b *Builder) Finish(compressor kgo.Compressor) Batch {
 		Length: int32(headerSize + len(records) - lengthEnd), PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(codec) | transactional,
 		LastOffsetDelta: b.count - 1, FirstTimestamp: b.firstTime, MaxTimestamp: b.latestTime, NumRecords: b.count,
 	}}
-	*b.records = (*b.records)[:0]
-	recordBuffers.Put(b.records)
+	if b.pooled != nil {
+		recordBuffers.Put(b.pooled)
+	}
 	*b = Builder{}
 	return batch
 }
