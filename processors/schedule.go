@@ -11,7 +11,8 @@ type appointment[K any] struct {
 	Key K
 }
 
-// A schedule holds keys in the order that they fall due, each with a value.
+// A schedule holds keys in the order that they fall due, each with a value. Unlike in a
+// [timeQueue], a key is there once for a time, and can be taken out early.
 type schedule[K, V any] struct {
 	table changelog.OrderedTable[appointment[K], V]
 	// earliest is a lower bound, which spares a search while nothing is due. It rises only
@@ -29,6 +30,17 @@ func (s *schedule[K, V]) add(at int64, key K, value V) {
 }
 
 func (s *schedule[K, V]) remove(at int64, key K) { s.table.Delete(appointment[K]{at, key}) }
+
+// hasBetween reports whether anything is due from first to last. K's zero value must be its least.
+func (s *schedule[K, V]) hasBetween(first, last int64) bool {
+	if s.earliest > last {
+		return false
+	}
+	for next := range s.table.From(appointment[K]{At: first}) {
+		return next.At <= last
+	}
+	return false
+}
 
 // due returns the first appointment, if that is at or before now.
 func (s *schedule[K, V]) due(now int64) (first appointment[K], value V, found bool) {

@@ -212,11 +212,8 @@ func (q *timeQueue[T]) bucket(number int64) *queueBucket {
 	for row := range q.rows.Rows(number) {
 		bucket.bytes += len(row)
 	}
-	for first := range q.spill.table.From(appointment[spillPlace]{At: number << queueBucketBits}) {
-		if first.At>>queueBucketBits == number {
-			bucket.bytes = maxBucketBytes
-		}
-		break
+	if q.spill.hasBetween(number<<queueBucketBits, number<<queueBucketBits+queueSlots-1) {
+		bucket.bytes = maxBucketBytes
 	}
 	q.buckets.Set(number, bucket)
 	*recent = bucket

@@ -29,7 +29,6 @@ func (e event) isLeft() bool { return e.ID%2 == 0 }
 const (
 	partitions = 2
 	firstTime  = 1_600_000_000_000
-	rowsPerMs  = 10
 	disorder   = 50
 )
 
@@ -37,6 +36,8 @@ const (
 type input struct {
 	Seed                  uint64
 	Rows, Keys, NoteBytes int
+	// Rate is the rows in a second of event time.
+	Rate int64
 }
 
 func keyName(n int) string { return "k" + strconv.Itoa(n) }
@@ -50,7 +51,7 @@ func (in input) events() iter.Seq2[int, event] {
 				note[i] = byte(random.Uint32())
 			}
 			key := random.IntN(in.Keys)
-			if !yield(key%partitions, event{id, keyName(key), firstTime + id/rowsPerMs + random.Int64N(disorder), 1, hex.EncodeToString(note)}) {
+			if !yield(key%partitions, event{id, keyName(key), firstTime + id*1000/in.Rate + random.Int64N(disorder), 1, hex.EncodeToString(note)}) {
 				return
 			}
 		}

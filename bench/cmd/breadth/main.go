@@ -46,6 +46,8 @@ var variants = []variant{
 	{"base", func(*site) {}, ".*", ".*"},
 	{"hot key", func(at *site) { at.Input.Keys = 1 },
 		"Aggregate|Count.*|WindowReduce.*|CoGroup|Process.*|Deduplicate|JoinTableAsOf", "topologytest"},
+	{"a row a second", func(at *site) { at.Input.Rate = 1 },
+		"Count|CountSession|CountSliding|WindowReduce|Join|IntervalJoin|ProcessTimers", "topologytest"},
 	{"1 kB rows", func(at *site) { at.Input.Rows, at.Input.NoteBytes = at.Input.Rows/4, 1000 },
 		"KeyBy|Reduce|Count|WindowReduceSession|IntervalJoin|Avro", "run"},
 	{"millions of keys", manyKeys, "Aggregate|Count|CountSession", "run"},
@@ -61,6 +63,7 @@ type bench struct {
 	cases, interfaces, variants *regexp.Regexp
 	out                         string
 	profile                     bool
+	worst                       int
 
 	inputs    map[inputID]string // namespaces
 	histories map[string]*history
@@ -97,20 +100,21 @@ func patternFlag(to **regexp.Regexp, name, usage string) {
 }
 
 func runBench(ctx context.Context) error {
-	b := &bench{base: site{Input: input{Keys: 1000, NoteBytes: 16}, Cores: 2, Memory: "1GiB"}, inputs: map[inputID]string{}}
+	b := &bench{base: site{Input: input{Keys: 1000, NoteBytes: 16, Rate: 10_000}, Cores: 2, Memory: "1GiB"}, inputs: map[inputID]string{}}
 	patternFlag(&b.cases, "cases", "names or patterns of cases, such as Count.*,Avro (default all)")
 	patternFlag(&b.interfaces, "interfaces", "some of run,local,topologytest (default all)")
 	patternFlag(&b.variants, "variants", "names or patterns of variants, such as base,hot.* (default all)")
 	flag.Uint64Var(&b.base.Input.Seed, "seed", 1, "seed of the inputs")
 	flag.IntVar(&b.base.Input.Rows, "rows", 200_000, "rows of the base input; the variants follow it")
 	flag.StringVar(&b.out, "out", "out", "folder for breadth.json, profiles and, during the run, state")
+	flag.IntVar(&b.worst, "worst", 20, "lines of the table, besides the floors")
 	flag.BoolVar(&b.profile, "profile", false, "write each trial's CPU profile")
 	flag.StringVar(&b.base.Redis, "redis", cmp.Or(os.Getenv("MILLRACE_TEST_REDIS"), "127.0.0.1:6379"), "Redis address")
 	brokers := flag.String("brokers", cmp.Or(os.Getenv("MILLRACE_TEST_KAFKA"), "127.0.0.1:9092"), "Kafka brokers")
 	dsn := flag.String("mysql", cmp.Or(os.Getenv("MILLRACE_TEST_MYSQL_ADMIN"), "root:millrace@tcp(127.0.0.1:3306)/"), "DSN of a MySQL user that may create databases and read the binlog")
 	flag.Parse()
-	if b.base.Kafka = strings.Split(*brokers, ","); b.base.Input.Rows < 1000 || b.base.Input.Rows > 10_000_000 || flag.NArg() > 0 {
-		return errors.New("want -rows from 1000 to 10000000, and no arguments but flags")
+	if b.base.Kafka = strings.Split(*brokers, ","); b.base.Input.Rows < 20_000 || b.base.Input.Rows > 10_000_000 || flag.NArg() > 0 {
+		return errors.New("want -rows from 20000 to 10000000, and no arguments but flags")
 	}
 	if err := os.MkdirAll(b.out, 0o755); err != nil {
 		return err
@@ -155,7 +159,7 @@ func (b *bench) run(ctx context.Context) (failures error) {
 	if len(b.ranking) == 0 {
 		return cmp.Or(failures, ctx.Err(), errors.New("no case matches the flags; docs/breadth.md lists them"))
 	}
-	return errors.Join(failures, ctx.Err(), b.ranking.print(os.Stdout), b.ranking.save(filepath.Join(b.out, "breadth.json"), b.base.Input.Seed))
+	return errors.Join(failures, ctx.Err(), b.ranking.print(os.Stdout, b.worst), b.ranking.save(filepath.Join(b.out, "breadth.json"), b.base.Input.Seed))
 }
 
 // compare measures start-up, then the floor, then the cases.
@@ -165,32 +169,51 @@ func (b *bench) compare(ctx context.Context, variant string, at site, chosen []b
 	}
 	empty := at
 	empty.Input.Rows = 0
-	startup, err := b.try(ctx, floor, empty, "")
+	startup, err := b.try(ctx, floor, empty)
 	if err != nil {
 		return err
 	}
-	var floorCost float64
-	for _, c := range slices.CompactFunc(append([]benchCase{floor}, chosen...), func(a, b benchCase) bool { return a.name == b.name }) {
-		m := measurement{Case: c.name, Variant: variant, Interface: at.Interface, Rows: at.Input.Rows, Keys: len(b.histories), Startup: startup.CPU.Seconds()}
-		got, err := b.try(ctx, c, at, strings.ReplaceAll(c.name+"-"+variant+"-"+at.Interface, " ", "-"))
-		if want := b.expect(c); err == nil && got.Total != want {
-			err = fmt.Errorf("the results add up to %d; want %d", got.Total, want)
+	// Every distance depends on the floor, so that is a median.
+	floors := make([]measurement, 3)
+	for i := range floors {
+		if floors[i], err = b.measure(ctx, floor, variant, at, startup.CPU); err != nil {
+			return err
 		}
-		if err != nil {
-			failures = errors.Join(failures, fmt.Errorf("%s, %s, through %s: %w", c.name, variant, at.Interface, err))
-			if c.name == floor.name || ctx.Err() != nil {
-				return failures
-			}
+	}
+	slices.SortFunc(floors, func(a, b measurement) int { return cmp.Compare(a.Cost, b.Cost) })
+	rank := func(m measurement) {
+		m.Distance = m.Cost / floors[1].Cost
+		b.ranking = append(b.ranking, m)
+		log.Printf("%-20s %-16s %-12s %6.2f µs a row, %4.1f s", m.Case, variant, at.Interface, m.Cost, m.Wall)
+	}
+	rank(floors[1])
+	for _, c := range chosen {
+		if c.name == floor.name || ctx.Err() != nil {
 			continue
 		}
-		m.CPU, m.Wall = got.CPU.Seconds(), got.Wall.Seconds()
-		m.Cost = (m.CPU - m.Startup) * 1e6 / float64(m.Rows)
-		floorCost = cmp.Or(floorCost, m.Cost)
-		m.Distance = m.Cost / floorCost
-		b.ranking = append(b.ranking, m)
-		log.Printf("%-20s %-16s %-12s %6.2f µs a row, %4.1f s", c.name, variant, at.Interface, m.Cost, m.Wall)
+		m, err := b.measure(ctx, c, variant, at, startup.CPU)
+		if failures = errors.Join(failures, err); err == nil {
+			rank(m)
+		}
 	}
 	return failures
+}
+
+func (b *bench) measure(ctx context.Context, c benchCase, variant string, at site, startup time.Duration) (measurement, error) {
+	if b.profile {
+		at.Profile = filepath.Join(b.out, strings.ReplaceAll(c.name+" "+variant+" "+at.Interface+".pprof", " ", "-"))
+	}
+	got, err := b.try(ctx, c, at)
+	if want := b.expect(c); err == nil && got.Total != want {
+		err = fmt.Errorf("the results add up to %d; want %d", got.Total, want)
+	}
+	if err != nil {
+		return measurement{}, fmt.Errorf("%s, %s, through %s: %w", c.name, variant, at.Interface, err)
+	}
+	return measurement{
+		Case: c.name, Variant: variant, Interface: at.Interface, Rows: at.Input.Rows, Keys: len(b.histories),
+		CPU: got.CPU.Seconds(), Wall: got.Wall.Seconds(), Startup: startup.Seconds(), Cost: (got.CPU - startup).Seconds() * 1e6 / float64(at.Input.Rows),
+	}, nil
 }
 
 func (b *bench) expect(c benchCase) (total int64) {
@@ -201,11 +224,8 @@ func (b *bench) expect(c benchCase) (total int64) {
 }
 
 // try runs a trial's process.
-func (b *bench) try(ctx context.Context, c benchCase, at site, profile string) (got outcome, err error) {
+func (b *bench) try(ctx context.Context, c benchCase, at site) (got outcome, err error) {
 	at.Case, at.Namespace = c.name, cluster.NewNamespace()
-	if b.profile && profile != "" {
-		at.Profile = filepath.Join(b.out, profile+".pprof")
-	}
 	if at.Dir, err = os.MkdirTemp(b.out, "state-"); err != nil {
 		return got, err
 	}

@@ -34,20 +34,29 @@ func (r ranking) worstFirst() ranking {
 	return slices.SortedStableFunc(slices.Values(r), func(a, b measurement) int { return cmp.Compare(b.Distance, a.Distance) })
 }
 
-// print writes a Markdown table with a line for each case and variant, ranked by its worst interface.
-func (r ranking) print(to io.Writer) error {
-	var lines []string
-	cells := map[string][]string{}
+// print writes a Markdown table with a line for each case and variant, ranked by its worst
+// interface. It has the worst few, and then the floors.
+func (r ranking) print(to io.Writer, few int) error {
+	type line struct{ name, variant string }
+	var lines []line
+	cells := map[line][]string{}
 	for _, m := range r.worstFirst() {
-		line := m.Case + " | " + m.Variant
-		if cells[line] == nil {
-			lines, cells[line] = append(lines, line), make([]string, len(interfaceNames))
+		l := line{m.Case, m.Variant}
+		if cells[l] == nil {
+			if cells[l] = make([]string, len(interfaceNames)); l.name != floor.name && len(lines) < few {
+				lines = append(lines, l)
+			}
 		}
-		cells[line][slices.Index(interfaceNames, m.Interface)] = fmt.Sprintf("%.2f (%.1f×)", m.Cost, m.Distance)
+		cells[l][slices.Index(interfaceNames, m.Interface)] = fmt.Sprintf("%.2f (%.1f×)", m.Cost, m.Distance)
+	}
+	for _, v := range variants {
+		if l := (line{floor.name, v.name}); cells[l] != nil {
+			lines = append(lines, l)
+		}
 	}
 	text := "| Case | Variant | `" + strings.Join(interfaceNames, "` | `") + "` |\n|---|---|--:|--:|--:|\n"
-	for _, line := range lines {
-		text += "| " + line + " | " + strings.Join(cells[line], " | ") + " |\n"
+	for _, l := range lines {
+		text += "| " + l.name + " | " + l.variant + " | " + strings.Join(cells[l], " | ") + " |\n"
 	}
 	_, err := io.WriteString(to, text)
 	return err
