@@ -50,10 +50,7 @@ func Delete[K, V any](c *Cluster, topic topology.Topic[K, V], key K) {
 
 // SendBytes writes a record as it is. Nil is Kafka's null.
 func (c *Cluster) SendBytes(topic string, partition int, key, value []byte, headers ...topology.Header) {
-	r := &kgo.Record{Topic: topic, Partition: int32(partition), Key: slices.Clone(key), Value: slices.Clone(value)}
-	for _, h := range headers {
-		r.Headers = append(r.Headers, kgo.RecordHeader(h))
-	}
+	r := &kgo.Record{Topic: topic, Partition: int32(partition), Key: slices.Clone(key), Value: slices.Clone(value), Headers: slices.Clone(headers)}
 	if err := c.write(r); err != nil {
 		c.t.Helper()
 		c.t.Fatalf("%v", err)

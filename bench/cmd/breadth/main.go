@@ -157,7 +157,7 @@ func (b *bench) run(ctx context.Context) (failures error) {
 		}
 	}
 	if len(b.ranking) == 0 {
-		return cmp.Or(failures, ctx.Err(), errors.New("no case matches the flags; docs/breadth.md lists them"))
+		return cmp.Or(failures, ctx.Err(), errors.New("no case matches the flags; the cases are in bench/cmd/breadth"))
 	}
 	return errors.Join(failures, ctx.Err(), b.ranking.print(os.Stdout, b.worst), b.ranking.save(filepath.Join(b.out, "breadth.json"), b.base.Input.Seed))
 }
