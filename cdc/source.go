@@ -19,7 +19,8 @@ import (
 // Bare rows and snapshot rows come without their earlier values, so they are remembered by
 // key, in state called name. The next change to such a row gets Before from there, and the
 // tombstone of a bare row becomes a delete, as often as it is sent. That of a row which was
-// never seen is a delete marked KeyOnly.
+// never seen is a delete marked KeyOnly. Rows are remembered by partition, so a topic of bare rows
+// that gains partitions stops the service.
 func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topology.Stream[struct{}, Change[T]] {
 	messages := topology.ReadBytes(b, topic)
 	o := topology.NewOperator(b, topology.Spec{
@@ -37,7 +38,7 @@ func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topolo
 			ctx.Fail(err)
 		}
 		s := &source[T]{
-			ctx: ctx, table: table.Name, decoder: decoder, out: out.Open(ctx), database: database,
+			ctx: ctx, table: table.Name, partitions: ctx.PartitionsOf(topic), decoder: decoder, out: out.Open(ctx), database: database,
 			rows:       changelog.NewTable[string, remembered[T]](ctx.State(), "rows"),
 			notesTable: changelog.NewTable[struct{}, partitionNotes](ctx.State(), "notes"),
 		}
@@ -66,15 +67,18 @@ type partitionNotes struct {
 	Enveloped bool
 	// Remembers spares the other partitions a table read for each row.
 	Remembers bool
+	// BareAmong is how many partitions the topic had when this one first held a bare row.
+	BareAmong int
 }
 
 type source[T any] struct {
-	ctx     *topology.Context
-	table   string
-	decoder *Decoder[T]
-	out     *topology.Emitter[struct{}, Change[T]]
-	rows    *changelog.Table[string, remembered[T]]
-	key     []byte
+	ctx        *topology.Context
+	table      string
+	partitions int
+	decoder    *Decoder[T]
+	out        *topology.Emitter[struct{}, Change[T]]
+	rows       *changelog.Table[string, remembered[T]]
+	key        []byte
 	// database is the first that any partition of this instance saw.
 	database *atomic.Pointer[string]
 
@@ -87,6 +91,10 @@ func (s *source[T]) load() {
 	s.saved = s.notes
 	if err := s.checkDatabase(s.notes.Database); err != nil {
 		s.ctx.Fail(topology.Stop(err))
+	}
+	if was := s.notes.BareAmong; was != 0 && was != s.partitions {
+		s.ctx.Fail(topology.Stop(fmt.Errorf("the topic of table %s has grown from %d partitions to %d, which parts bare rows from their earlier versions; "+
+			"capture the table again into a new topic, and reset the service", s.table, was, s.partitions)))
 	}
 }
 
@@ -177,6 +185,9 @@ func (s *source[T]) remember(row *Row[T]) {
 	change.Blind = !change.HasBefore && (keep || change.KeyOnly || change.Op == Update)
 	if s.notes.Remembers = s.notes.Remembers || keep; !s.notes.Remembers {
 		return
+	}
+	if row.Bare {
+		s.notes.BareAmong = s.partitions
 	}
 	key := s.keyOf(&change.Row)
 	last, found := s.rows.Get(key)

@@ -77,11 +77,14 @@ func (s *store) seekBelow(limit []byte) (key []byte, found bool) {
 
 func (s *store) put(key, value []byte) { s.write(0, key, value) }
 
-// delete reads first, so that deleting what is not there never logs a tombstone.
+// delete never logs a tombstone for what is not there. Only the disk has to be asked first.
 func (s *store) delete(key []byte) {
-	if _, found := s.get(key); found {
-		s.write(flagDeleted, key, nil)
+	if s.partial {
+		if _, found := s.get(key); !found {
+			return
+		}
 	}
+	s.write(flagDeleted, key, nil)
 }
 
 func (s *store) write(flags byte, key, value []byte) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/millrace-go/millrace/internal/flow"
+	"github.com/millrace-go/millrace/internal/graph"
 )
 
 // A Sink writes committed records to another system; see processors.WriteTo.
@@ -66,12 +67,17 @@ type UnreadableRow struct {
 // TopicName returns the cluster's name for a declared topic.
 func (c *Context) TopicName(declared string) string { return c.op.Scope.Topic(declared) }
 
+// PartitionsOf returns how many partitions a declared topic has. Tasks start again when that changes.
+func (c *Context) PartitionsOf(declared string) int {
+	return int(c.op.Scope.Destinations[c.TopicName(declared)].Partitions)
+}
+
 // DeadLetter sends a record that is not in hand to the dead-letter topic, byte for byte. It can
-// be replayed if it has an origin.
+// be replayed if it has an origin and the operator reads one source. Only that source gets it again.
 func (c *Context) DeadLetter(r *Record[[]byte, []byte], cause error) {
 	c.attempt(func() error { return cause }, func() flow.Subject {
 		subject := flow.Subject{Key: r.Key, Value: r.Value, Headers: r.Headers, Origin: c.OriginText(r.Origin)}
-		if r.Origin == (Origin{}) {
+		if subject.Replay = flow.ReplayTo + c.op.Name; r.Origin == (Origin{}) || graph.SourceOf(c.node) == nil {
 			subject.Replay = flow.ReplayNever
 		}
 		return subject

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/millrace-go/millrace/internal/flow"
@@ -155,17 +156,22 @@ func (e *Emitter[K, V]) Forward(r *Record[K, V]) {
 		Attempt(e.ctx, r, func() error { e.Forward(r); return nil })
 		return
 	}
-	caller := scope.Running
+	caller, dropped, byAll := scope.Running, scope.Dropped, math.MaxInt
 	for _, c := range e.consumers {
 		if scope.Failed() {
 			break
 		}
+		before := scope.Dropped
 		scope.Running = c.op
 		if err := c.handle(r); err != nil {
 			c.op.Fail(err)
 		}
+		byAll = min(byAll, scope.Dropped-before)
 	}
-	scope.Running = caller
+	// A record is filtered only if every branch leaves it out, and then once.
+	for scope.Running = caller; scope.Dropped-dropped > byAll; {
+		e.ctx.op.Count(flow.Spared)
+	}
 }
 
 // Stop wraps an error so that, returned by an operator, it stops the service instead

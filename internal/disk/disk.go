@@ -65,6 +65,9 @@ type DB struct {
 	failure atomic.Pointer[error]
 	marks   map[string]Mark
 
+	readersLock sync.Mutex
+	readers     []*pebble.Iterator // those of View.Get that are not in use
+
 	compactions atomic.Pointer[scheduler]
 	// hastySaves counts those since compactions were last free to run.
 	hastySaves int
@@ -150,7 +153,7 @@ func IsDamage(err error) bool {
 	})
 }
 
-// Close removes a database that was found damaged. Every View must be closed first.
+// Close removes a database that was found damaged. Close every View and call Refresh first.
 func (db *DB) Close() {
 	if p := db.pebble.Swap(nil); p != nil {
 		db.fail(p.Close())

@@ -2,7 +2,6 @@ package disk
 
 import (
 	"bytes"
-	"errors"
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -21,18 +20,46 @@ func (db *DB) View(topic string, partition int32) *View {
 	return &View{db: db, prefix: dataPrefix(Mark{Topic: topic, Partition: partition})}
 }
 
-// Get implements changelog.Disk.
-func (v *View) Get(key []byte) ([]byte, bool) {
-	value, closer, err := v.db.pebble.Load().Get(slices.Concat(v.prefix, key))
+// Get implements changelog.Disk. Pebble's own Get leaves out the filters of the last level, and so
+// reads a block for every key that is new.
+func (v *View) Get(key []byte) (value []byte, found bool) {
+	reader, err := v.db.takeReader()
 	if err != nil {
-		if !errors.Is(err, pebble.ErrNotFound) {
-			v.db.fail(err)
-		}
+		v.db.fail(err)
 		return nil, false
 	}
-	value = bytes.Clone(value)
-	v.db.fail(closer.Close())
-	return value, true
+	defer v.db.returnReader(reader)
+	if found = reader.SeekPrefixGE(slices.Concat(v.prefix, key)); found {
+		value = bytes.Clone(reader.Value())
+	}
+	v.db.fail(reader.Error())
+	return value, found
+}
+
+func (db *DB) takeReader() (*pebble.Iterator, error) {
+	db.readersLock.Lock()
+	defer db.readersLock.Unlock()
+	last := len(db.readers) - 1
+	if last < 0 {
+		return db.pebble.Load().NewIter(&pebble.IterOptions{UseL6Filters: true})
+	}
+	reader := db.readers[last]
+	db.readers = db.readers[:last]
+	return reader, nil
+}
+
+func (db *DB) returnReader(reader *pebble.Iterator) {
+	db.readersLock.Lock()
+	defer db.readersLock.Unlock()
+	db.readers = append(db.readers, reader)
+}
+
+// Refresh lets go of the version that Get has used, so that it sees every Save so far. No Get may be running.
+func (db *DB) Refresh() {
+	for _, reader := range db.readers {
+		db.fail(reader.Close())
+	}
+	db.readers = nil
 }
 
 // Seek implements changelog.Disk.

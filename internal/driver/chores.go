@@ -56,6 +56,7 @@ func (l *loop) doChores() {
 		l.sweepDisk()
 	}
 	if due(&l.surveyAt, surveyInterval) {
+		l.refreshViews()
 		env, purgeable := l.env, l.purgeable
 		l.purgeable = nil
 		l.async(l.ctx, func(ctx context.Context) func() error {

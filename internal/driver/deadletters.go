@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -177,7 +178,9 @@ func (b *LetterBox) Replay(ctx context.Context, chosen func(*DeadLetter) bool) (
 	return sent, errors.Join(gone...)
 }
 
-func (l *DeadLetter) needsOriginal() bool { return l.replay != "" || l.truncated }
+func (l *DeadLetter) needsOriginal() bool {
+	return l.replay != "" && !strings.HasPrefix(l.replay, flow.ReplayTo) || l.truncated
+}
 
 // originals reads, by origin, the input records of the letters that do not hold their own.
 func (b *LetterBox) originals(ctx context.Context, letters []*DeadLetter) (map[string]*kgo.Record, error) {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -102,6 +103,46 @@ func TestReplayBringsEachLetterBackOnceUnlessItsRowHasChanged(t *testing.T) {
 			r.Errorf("%d replayed letters name the first record; want its two failures", len(fromOrigin))
 		}
 	})
+}
+
+// A pickySink refuses odd numbers while it is picky.
+type pickySink struct {
+	picky bool
+	taken []int64
+}
+
+func (s *pickySink) Write(_ context.Context, batch topology.Batch[string, int64]) (map[int64]error, error) {
+	refused := map[int64]error{}
+	for _, r := range batch.Records {
+		if s.picky && r.Value%2 == 1 {
+			refused[r.Origin.Offset] = errors.New("odd")
+		} else {
+			s.taken = append(s.taken, r.Value)
+		}
+	}
+	return refused, nil
+}
+
+func TestWhatASinkRefusedIsReplayedToThatSinkAlone(t *testing.T) {
+	r := newFakeRig(t)
+	picky, easy := &pickySink{picky: true}, new(pickySink)
+	declare := func(b *topology.Builder) {
+		topology.Read(b, numbers).To(echoes)
+		processors.WriteTo(b, numbers, "easy", easy)
+		processors.WriteTo(b, numbers, "picky", picky)
+	}
+	r.create("numbers", 1)
+	r.send("numbers", 0, "k=1", "k=2")
+	for range 2 { // the first replay is refused again
+		r.drain(declare)
+		r.replayAll(1)
+	}
+	picky.picky = false
+	r.drain(declare)
+	r.expectEchoes("map[k:[1 2]]")
+	if got := fmt.Sprint(easy.taken, picky.taken); got != "[1 2] [2 1]" {
+		t.Errorf("the sinks took %s; want each number once", got)
+	}
 }
 
 func TestReplayIsRefusedOnceLaterInputIsGone(t *testing.T) {

@@ -89,6 +89,23 @@ func TestStandbyTakesOverWithoutRestoringFromTheStart(t *testing.T) {
 	}
 }
 
+func TestOnlyBareRowsKeepAnInputFromGainingPartitions(t *testing.T) {
+	for form, message := range map[string]string{"bare": `{"id":"a","cents":2}`, "enveloped": canal("a:2")} {
+		t.Run(form, func(t *testing.T) {
+			r := newFakeRig(t)
+			r.create("prices", 1)
+			r.send("prices", 0, message)
+			r.drain(pricing(true))
+			_, err := r.admin.UpdatePartitions(t.Context(), 2, "prices")
+			if r.must(err); form == "bare" {
+				r.expectRefusal(pricing(true), "has grown from 1 partitions to 2")
+			} else {
+				r.drain(pricing(true))
+			}
+		})
+	}
+}
+
 func TestInputThatGainsPartitionsIsReadWhole(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		input := r.newTally(4, 7)

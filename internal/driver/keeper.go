@@ -62,10 +62,16 @@ func (l *loop) openDisk(dir string) {
 
 func (l *loop) closeDisk() {
 	_ = l.awaitSave() // the disk has noted any failure itself
+	l.refreshViews()
+	l.disk.Close()
+}
+
+// refreshViews has reads see every save so far, and frees the files of older versions.
+func (l *loop) refreshViews() {
+	l.disk.Refresh()
 	for _, kept := range l.logs {
 		kept.view.Close()
 	}
-	l.disk.Close()
 }
 
 // trusts refuses a copy of another topic of the same name, and one so old that compaction may
@@ -229,9 +235,7 @@ func (l *loop) finishSave(err error) error {
 	}
 	l.disk.Saved(parts)
 	l.hasSaved, l.afterEviction = true, 0
-	for _, kept := range l.logs {
-		kept.view.Close()
-	}
+	l.refreshViews()
 	for _, part := range parts {
 		part.Snapshot.Saved()
 	}

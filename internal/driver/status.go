@@ -85,12 +85,13 @@ type TaskStatus struct {
 // Ready reports whether the instance has joined, and waits for no state.
 func (s Status) Ready() bool { return s.Joined && s.Restoring == 0 && len(s.Loading) == 0 }
 
-// Total adds up the counts of all operators.
+// Total adds up the counts of all operators. A record counts as filtered only if no branch kept it.
 func (s Status) Total() flow.Counts {
 	var total flow.Counts
 	for _, counts := range s.Counts {
 		total.Add(counts)
 	}
+	total[flow.Filtered] -= total[flow.Spared]
 	return total
 }
 

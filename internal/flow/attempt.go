@@ -42,6 +42,8 @@ func (s *Scope) Original() Subject {
 	subject := Subject{Key: m.Key, Value: m.Value, Headers: m.Headers, Origin: OriginText(m.Topic, m.Partition, m.Offset)}
 	if s.Replay != nil && s.Replay.Only != nil {
 		subject.Value, subject.Replay = s.Replay.Only, ReplayRow
+	} else if s.Replay != nil && s.Replay.To != "" {
+		subject.Replay = ReplayTo + s.Replay.To
 	}
 	return subject
 }

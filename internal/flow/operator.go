@@ -66,6 +66,8 @@ const (
 	Late
 	DeadLettered
 	Received // from a shuffle
+	// Spared takes back a Filtered from the service's total: another branch kept the record, or counted it too.
+	Spared
 	numCounts
 )
 
@@ -79,11 +81,17 @@ func (c *Counts) Add(other Counts) {
 	}
 }
 
-// Undo takes back one count.
-func (c *Counts) Undo(count uint64) { c[count]-- }
-
 // Count counts one record, unless the record in hand goes on to fail.
 func (o *Operator) Count(count Count) {
 	o.Counts[count]++
-	o.Scope.Journal.Record(&o.Counts, uint64(count))
+	o.Scope.Dropped += drops[count]
+	o.Scope.Journal.Record(o, uint64(count))
 }
+
+// Undo takes back one count.
+func (o *Operator) Undo(count uint64) {
+	o.Counts[count]--
+	o.Scope.Dropped -= drops[count]
+}
+
+var drops = [numCounts]int{Filtered: 1, Spared: -1}

@@ -18,6 +18,9 @@ const (
 	// ReplayNever marks a result or a timer, which no input can bring back.
 	ReplayNever = "never"
 
+	// ReplayTo, with an operator's name after it, marks an original that the topic's other readers have had.
+	ReplayTo = "to:"
+
 	replayRepartition = "repartition:"
 )
 
@@ -81,6 +84,8 @@ func ParseRepartitioned(header string) (topic string, row []byte, ok bool) {
 type Replay struct {
 	// Only is the one row to replay, or nil for all.
 	Only []byte
+	// To is the one operator to replay to, or empty for all.
+	To string
 	// Superseded reports whether a later change to a row has been processed.
 	Superseded func(by *Operator, id []byte) bool
 }

@@ -60,6 +60,8 @@ type Scope struct {
 	RowTopic string
 	// Decoded points to the record that Row gave; package topology casts it.
 	Decoded any
+	// Dropped counts filtered records less spared ones. Only its growth during a call has meaning.
+	Dropped int
 	// Running is the operator that a panic is blamed on.
 	Running *Operator
 	// Fatal, once set, stops the service without a commit.

@@ -147,7 +147,7 @@ func (in *Input) read() {
 		case in.replayed != nil:
 			done = in.replay(batch.Records)
 		default:
-			in.consume(record)
+			in.consume(record, in.readers)
 			done = !t.stalled()
 		}
 		if !done {
@@ -174,9 +174,9 @@ func (in *Input) failOn(unreadable error) {
 	in.task.scope.Fatal = cmp.Or(in.task.scope.Fatal, unreadable)
 }
 
-// consume gives a record to every source of the topic in one attempt, so that a bad
+// consume gives a record to sources of the topic in one attempt, so that a bad
 // record makes one dead letter.
-func (in *Input) consume(record *kgo.Record) {
+func (in *Input) consume(record *kgo.Record, readers []*operator) {
 	scope, first := in.task.scope, in.readers[0]
 	if first.node.Standalone {
 		return // nothing writes a placeholder
@@ -187,7 +187,7 @@ func (in *Input) consume(record *kgo.Record) {
 			first.Fail(fmt.Errorf("the record takes %d bytes, and the limit for input is %d; split it", size, flow.MaxInputBytes))
 			return
 		}
-		for _, reader := range in.readers {
+		for _, reader := range readers {
 			scope.Running = &reader.Operator
 			reader.Consume(record)
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -134,7 +135,14 @@ func (in *Input) replay(records []*kgo.Record) bool {
 	case batch.blind:
 		in.attempt(how, func() error { return errBlindReplay })
 	case how == "" || how == flow.ReplayRow:
-		source.consume(original)
+		source.consume(original, source.readers)
+	case strings.HasPrefix(how, flow.ReplayTo):
+		replay.To = strings.TrimPrefix(how, flow.ReplayTo)
+		if readers := source.feeding(replay.To); readers != nil {
+			source.consume(original, readers)
+		} else {
+			in.attempt(how, func() error { return fmt.Errorf("it was not replayed: %q no longer reads this topic", replay.To) })
+		}
 	default:
 		in.attempt(how, func() error { return in.resend(how, original) })
 	}
@@ -146,6 +154,16 @@ func (in *Input) replay(records []*kgo.Record) bool {
 		t.replaying = nil
 	}
 	return true
+}
+
+// feeding returns the one of the input's readers that feeds the named operator, or none.
+func (in *Input) feeding(name string) []*operator {
+	for _, op := range in.task.operators {
+		if source := graph.SourceOf(op.node); op.Name == name && source != nil && source != op.node && in.task.operatorOf(source).input == in {
+			return []*operator{in.task.operatorOf(source)}
+		}
+	}
+	return nil
 }
 
 func (in *Input) attempt(how string, work func() error) {
