@@ -39,6 +39,16 @@ type Meta struct {
 	Headers []Header
 }
 
+// Header returns the value of the last header called name.
+func (m *Meta) Header(name string) (value []byte, found bool) {
+	for _, h := range slices.Backward(m.Headers) {
+		if h.Key == name {
+			return h.Value, true
+		}
+	}
+	return nil, false
+}
+
 // Compare orders records by event time, then source partition, then offset.
 func (m *Meta) Compare(other *Meta) int {
 	if m.Time != other.Time {

@@ -58,9 +58,9 @@ func (l *loop) commitDue(load task.Load) bool {
 	return true
 }
 
-func (l *loop) beginCommit() error {
+func (l *loop) beginCommit(load task.Load) error {
 	l.beganAt = time.Now()
-	save := l.saveDue(l.host.Load())
+	save := l.saveDue(load)
 	commit, err := l.host.Commit(l.beganAt.UnixMilli())
 	if err := cmp.Or(l.disk.Err(), err); err != nil {
 		return err
@@ -142,7 +142,7 @@ func (l *loop) commitNow() error {
 	if l.outcome != nil {
 		return l.restart()
 	}
-	if err := l.beginCommit(); err != nil {
+	if err := l.beginCommit(l.host.Load()); err != nil {
 		return err
 	}
 	return l.awaitCommit()

@@ -182,7 +182,7 @@ func (l *loop) step() (busy bool, err error) {
 		return false, err
 	}
 	if l.commitDue(load) {
-		if err := l.beginCommit(); err != nil {
+		if err := l.beginCommit(load); err != nil {
 			return false, err
 		}
 		load = l.host.Load()

@@ -29,9 +29,9 @@ type Host struct {
 	RoundBytes int
 	// Patient lets sources wait for a slower one whose records are still to be fetched.
 	Patient bool
-	aligner aligner
 
-	spool Spool
+	aligner aligner
+	spool   Spool
 }
 
 // NewHost returns a host without tasks, which will write to spool.
@@ -138,8 +138,13 @@ func (h *Host) failure() error {
 	return nil
 }
 
+// started returns a slice that must not be changed.
 func (h *Host) started() []*Task {
-	return slices.DeleteFunc(slices.Clone(h.tasks), func(t *Task) bool { return !t.started })
+	waiting := func(t *Task) bool { return !t.started }
+	if !slices.ContainsFunc(h.tasks, waiting) {
+		return h.tasks
+	}
+	return slices.DeleteFunc(slices.Clone(h.tasks), waiting)
 }
 
 // Load is what a driver needs to know to decide between running, committing and waiting.

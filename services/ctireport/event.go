@@ -99,7 +99,7 @@ func (p *eventParser) scan(data []byte) error {
 	p.json.Reset(data)
 	for name := range p.json.Members() {
 		kind, value := p.json.Value()
-		if i := fieldNumber(name); i >= 0 && kind != jsonscan.Invalid {
+		if i := slices.Index(fieldNames[:], string(name)); i >= 0 && kind != jsonscan.Invalid {
 			if err := p.set(i, kind, value); err != nil {
 				return err
 			}
@@ -116,10 +116,6 @@ func (p *eventParser) scan(data []byte) error {
 		return errors.New("state is empty")
 	}
 	return nil
-}
-
-func fieldNumber(name []byte) int {
-	return slices.IndexFunc(fieldNames[:], func(known string) bool { return known == string(name) })
 }
 
 func (p *eventParser) set(i int, kind jsonscan.Kind, text []byte) error {
