@@ -29,11 +29,16 @@ type committer struct {
 	// outcome is nil unless the producer is busy, with starting or with inFlight.
 	outcome     chan error
 	abandon     context.CancelFunc
-	inFlight    task.Commit
-	lanes       []*lane // of inFlight
+	inFlight    transaction
 	beganAt     time.Time
 	commitTimer *time.Timer
 	failures    patience
+}
+
+// A transaction is a commit with its records.
+type transaction struct {
+	task.Commit
+	lanes []*lane
 }
 
 func (l *loop) commitDue(load task.Load) bool {
@@ -75,7 +80,7 @@ func (l *loop) beginCommit(load task.Load) error {
 		return nil
 	}
 	producer, membership, drain, lanes := l.producer, l.membership, l.env.Drain, l.packer.take()
-	l.inFlight, l.lanes = commit, lanes
+	l.inFlight = transaction{commit, lanes}
 	l.occupyProducer(func(ctx context.Context) error { return producer.commit(ctx, lanes, commit.Offsets, membership, drain) })
 	return nil
 }
@@ -94,7 +99,7 @@ func (l *loop) occupyProducer(work func(context.Context) error) {
 // for the broker to say, so failed and unknown outcomes are handled alike.
 func (l *loop) settle(err error) error {
 	commit := l.inFlight
-	l.outcome, l.inFlight = nil, task.Commit{}
+	l.outcome, l.inFlight = nil, transaction{}
 	switch {
 	case isLasting(err):
 		return fmt.Errorf("commit: %w", err)
@@ -107,9 +112,9 @@ func (l *loop) settle(err error) error {
 		return l.restart()
 	}
 	l.failures.succeeded()
-	l.confirm(commit)
+	l.confirm(commit.Commit)
 	l.notePurgeable(commit.Offsets)
-	l.noteLogged(l.lanes)
+	l.noteLogged(commit.lanes)
 	l.beginSave()
 	if l.drain != nil {
 		l.drain.polledAt = time.Time{}
@@ -164,7 +169,7 @@ func (l *loop) closeProducer() {
 	if l.outcome != nil {
 		l.abandon()
 		l.log.Debug("abandoned the producer", zap.Error(<-l.outcome))
-		l.outcome, l.inFlight = nil, task.Commit{}
+		l.outcome, l.inFlight = nil, transaction{}
 	}
 	if l.producer != nil {
 		l.producer.cluster.client.Close()

@@ -304,3 +304,23 @@ func TestInputDeletedBeforeItWasReadStopsTheServiceUnlessSkipped(t *testing.T) {
 		r.awaitLatest("sums", map[string]string{"a": "101"})
 	})
 }
+
+// What a failed commit wrote must not pass for what its successor has restored.
+func TestTaskWaitsForItsChangelogWhenTheProducerIsQuickerToRecover(t *testing.T) {
+	r := newFakeRig(t)
+	input, service := r.newTally(1, 1), r.start(summing, func(c *Config) { c.Partitions = 1 })
+	input.add(10)
+	input.awaitSums()
+	fault := func(key kmsg.Key, topic string, err *kerr.Error) *kfake.FaultHandle {
+		return r.fake.Fault(kfake.Fault{Keys: []kmsg.Key{key}, Topic: topic, Err: err, Count: -1})
+	}
+	slowRestore := fault(kmsg.Fetch, sumChangelog, kerr.NotLeaderForPartition)
+	slowProducer := fault(kmsg.InitProducerID, "", kerr.CoordinatorLoadInProgress)
+	r.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "echoes", Err: kerr.InvalidTxnState})
+	input.add(10)
+	r.eventually("the restore has listed its end", func() bool { return service.Status().FailedCommits > 0 && slowRestore.Hits() > 2 })
+	slowProducer.Remove()
+	r.eventually("the restore has been tried some more, or both tasks run again", func() bool { return slowRestore.Hits() > 7 || service.Status().Restores == 4 })
+	slowRestore.Remove()
+	input.expectExactlyOnce()
+}
