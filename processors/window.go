@@ -2,6 +2,7 @@ package processors
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/millrace-go/millrace/topology"
@@ -14,7 +15,9 @@ type Window struct {
 	End   int64 `json:"end"`
 }
 
-func (w Window) String() string { return fmt.Sprintf("[%d,%d)", w.Start, w.End) }
+func (w Window) String() string {
+	return "[" + strconv.FormatInt(w.Start, 10) + "," + strconv.FormatInt(w.End, 10) + ")"
+}
 
 // resultMeta dates a window's result at its last instant, so that windows can feed
 // windows. That is its watermark too: the last one that left this window open, which
