@@ -44,11 +44,15 @@ func (e entry) key() []byte       { return e[headerSize:e.keyEnd()] }
 func (e entry) value() []byte     { return e[e.keyEnd():e.end():e.end()] }
 func (e entry) size() int         { return sizeOf(e[0], e.end()) }
 
-// fits reports whether the entry would keep its size with another value.
-func (e entry) fits(value []byte) bool { return sizeOf(e[0], e.keyEnd()+len(value)) == e.size() }
+// fits reports whether the entry would keep its size with a value of another length.
+func (e entry) fits(length int) bool { return sizeOf(e[0], e.keyEnd()+length) == e.size() }
+
+func (e entry) setLength(length int) {
+	binary.LittleEndian.PutUint32(e, uint32(length)<<8|uint32(e[0]))
+}
 
 func (e entry) setValue(value []byte) {
-	binary.LittleEndian.PutUint32(e, uint32(len(value))<<8|uint32(e[0]))
+	e.setLength(len(value))
 	copy(e[e.keyEnd():], value)
 }
 

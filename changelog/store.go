@@ -10,6 +10,7 @@ type store struct {
 	arena      arena
 	index      index
 	replaced   []byte // the values that the record in hand has overwritten
+	joined     []byte // scratch space
 	garbage    int    // bytes of superseded entries
 	firstDirty ref
 	dirtyBytes int
@@ -87,12 +88,17 @@ func (s *store) delete(key []byte) {
 	s.write(flagDeleted, key, nil)
 }
 
-func (s *store) write(flags byte, key, value []byte) {
+// settle comes before each change. It moves entries only while no undo refers to them.
+func (s *store) settle() {
 	if s.journal.Settled(&s.lastSeen) {
 		if s.replaced = s.replaced[:0]; s.garbage > max(chunkSize, s.arena.size/2) {
 			s.compact(0)
 		}
 	}
+}
+
+func (s *store) write(flags byte, key, value []byte) {
+	s.settle()
 	hash := hashOf(key)
 	position := s.index.find(&s.arena, key, hash)
 	previous := s.index.slots[position].ref
@@ -105,7 +111,7 @@ func (s *store) write(flags byte, key, value []byte) {
 			return
 		}
 		if wasLive && isLive && s.isDirty(previous) {
-			if old.fits(value) {
+			if old.fits(len(value)) {
 				s.overwrite(previous, value)
 				return
 			}

@@ -93,7 +93,13 @@ func (t *Table[K, V]) Put(key K, value V) {
 	var err error
 	t.value = value
 	t.valueBytes, err = t.valueCodec.Append(t.valueBytes[:0], &t.value)
-	if t.ok(err) && t.encodeKey(key) && t.ok(t.checkSize()) {
+	if t.ok(err) && t.encodeKey(key) {
+		t.putEncoded()
+	}
+}
+
+func (t *Table[K, V]) putEncoded() {
+	if t.ok(t.checkSize()) {
 		t.store.put(t.keyBytes, t.valueBytes)
 	}
 }

@@ -22,7 +22,8 @@ type pendingUndo[V any] struct {
 	position int
 	added    bool
 	value    V
-	meta     topology.Meta
+	time     int64
+	origin   topology.Origin
 }
 
 // maxPendingKeys bounds the memory that waits for a commit.
@@ -56,7 +57,7 @@ func (p *pendingRecords[K, V]) update(key K, meta *topology.Meta) (value *V, exi
 		p.undo = p.undo[:0]
 	}
 	p.journal.Record(p, uint64(len(p.undo)))
-	p.undo = append(p.undo, pendingUndo[V]{position, !existed, r.Value, r.Meta})
+	p.undo = append(p.undo, pendingUndo[V]{position, !existed, r.Value, r.Time, r.Origin})
 	if meta.Time >= r.Time {
 		r.Time, r.Origin = meta.Time, meta.Origin
 	}
@@ -68,7 +69,7 @@ func (p *pendingRecords[K, V]) update(key K, meta *topology.Meta) (value *V, exi
 func (p *pendingRecords[K, V]) Undo(mark uint64) {
 	u := &p.undo[mark]
 	r := &p.records[u.position]
-	r.Value, r.Meta = u.value, u.meta
+	r.Value, r.Time, r.Origin = u.value, u.time, u.origin
 	if u.added {
 		delete(p.position, r.Key)
 		p.records = p.records[:u.position]

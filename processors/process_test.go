@@ -60,6 +60,30 @@ func processInts(t topologytest.TB, options topologytest.Options, setup func(*te
 
 func endOfSecond(at int64) int64 { return at - at%1000 + 1000 }
 
+func TestAppendAddsToAListWithOrWithoutATTL(t *testing.T) {
+	for name, ttl := range map[string][]processors.TTL{"plain": nil, "expiring": {processors.WallClockTTL(time.Hour)}} {
+		t.Run(name, func(t *testing.T) {
+			out := topology.NewTopic("out", codec.Int64, codec.String)
+			c := topologytest.New(t, func(b *topology.Builder) {
+				processors.Process(topology.Read(b, intsA), "lists", func(k *processors.Keyed[int64, string]) processors.Handlers[int64] {
+					lists := processors.NewMap[bool, []int64](k, "by-parity", ttl...)
+					return processors.Handlers[int64]{OnRecord: func(n int64) error {
+						before := processors.Append(lists, n%2 == 0, n)
+						list, _ := lists.Get(n%2 == 0)
+						k.Emit(fmt.Sprint(before, list))
+						return nil
+					}}
+				}).To(out)
+			}, topologytest.Options{})
+			topologytest.Send(c, intsA, 1, 1, 2, 3, 5)
+			c.Run()
+			if got := fmt.Sprint(topologytest.Values(c, out)); got != "[0 [1] 0 [2] 3 [1 3] 4 [1 3 5]]" {
+				t.Errorf("got %s", got)
+			}
+		})
+	}
+}
+
 func TestProcessWithTimersEqualsABatchCalculation(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		options, gap := drawUnruly(t, "a"), rapid.Int64Range(1, 500).Draw(t, "gap")

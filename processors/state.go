@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/millrace-go/millrace/changelog"
+	"github.com/millrace-go/millrace/codec"
 )
 
 // Value is state of a keyed processor that holds one value for each key.
@@ -51,6 +52,22 @@ func (m MapState[K, E, V]) Put(entry E, value V) { m.entries.put(m.place(entry),
 
 // Delete removes an entry of the current key.
 func (m MapState[K, E, V]) Delete(entry E) { m.entries.delete(m.place(entry)) }
+
+// Append adds values to the end of an entry that is a list, and returns the bytes that it took
+// before, which is 0 for a new entry. Without a TTL, and while the list is under 4 KiB, that is
+// several times as quick as Get and Put. Spread a longer list over several entries.
+func Append[K comparable, E, V any](m MapState[K, E, []V], entry E, values ...V) (before int) {
+	if m.entries.plain != nil {
+		return changelog.Append(m.entries.plain, m.place(entry), values...)
+	}
+	list, found := m.Get(entry)
+	if found {
+		stored, _ := codec.Binary[[]V]().Append(nil, new(list)) // it has just been decoded
+		before = len(stored)
+	}
+	m.Put(entry, append(list, values...))
+	return before
+}
 
 // An OrderedMap is a [MapState] whose entries can be read in order, as codec.Key sorts
 // them. It may be changed while it is read.

@@ -35,13 +35,14 @@ func (s Stream[K, V]) Repartition(name string) Stream[K, V] {
 	receiver.OnOpen(func(ctx *Context) {
 		emitter := out.Open(ctx)
 		var r Record[K, V]
+		forward, subject := func() { emitter.Forward(&r) }, func() flow.Subject { return subjectOf(ctx, &r, true) }
 		ctx.op.Receive = func(row []byte) {
 			ctx.op.Scope.Decoded = &r
 			if err := rows.Decode(row, &r); err != nil {
 				ctx.Fail(fmt.Errorf("a repartitioned row does not fit its Go type; drain with the build that wrote it: %w", err))
 				return
 			}
-			emitter.Forward(&r)
+			ctx.op.Attempt(forward, subject)
 		}
 	})
 	shuffled := out.Stream()

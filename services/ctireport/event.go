@@ -32,6 +32,8 @@ const (
 	pairFields, subjectFields  = 2, 4
 	stateField, timestampField = 4, 5
 
+	damaged = "\uFFFD"
+
 	// maxFieldBytes keeps a subject within the limit on a key of state.
 	maxFieldBytes = 1000
 )
@@ -97,12 +99,17 @@ func (p *eventParser) scan(data []byte) error {
 	}
 	p.seen, p.quoted, p.inOrder = [len(fieldNames)]bool{}, 0, true
 	p.json.Reset(data)
+	next := 0 // fields mostly come in order
 	for name := range p.json.Members() {
-		kind, value := p.json.Value()
-		if i := slices.Index(fieldNames[:], string(name)); i >= 0 && kind != jsonscan.Invalid {
+		i := next
+		if fieldNames[i] != string(name) {
+			i = slices.Index(fieldNames[:], string(name))
+		}
+		if kind, value := p.json.Value(); i >= 0 && kind != jsonscan.Invalid {
 			if err := p.set(i, kind, value); err != nil {
 				return err
 			}
+			next = min(i+1, timestampField)
 		}
 	}
 	switch err, missing := p.json.End(), slices.Index(p.seen[:], false); {
@@ -125,7 +132,7 @@ func (p *eventParser) set(i int, kind jsonscan.Kind, text []byte) error {
 		return fmt.Errorf("%s appears twice", fieldNames[i])
 	case kind == jsonscan.String:
 		// This is also what half a surrogate pair decodes to. It could merge two subjects.
-		if bytes.Contains(text, []byte("\uFFFD")) {
+		if slices.Contains(text, damaged[0]) && bytes.Contains(text, []byte(damaged)) {
 			return fmt.Errorf("%s holds U+FFFD, the mark of a damaged character; check the producer's character set", fieldNames[i])
 		}
 		value, p.quoted = codec.TrimSpace(text), p.quoted|1<<i

@@ -38,35 +38,35 @@ type pageID struct {
 	Number    int
 }
 
-type page struct {
-	// Steps is { uvarint(window end - time) | uvarint(partition) | uvarint(offset) | uvarint(len) | state }.
-	Steps []byte
-	// Full counts the window's other pages, in page 0.
-	Full int
-}
+// A page is { uvarint(window end - time) | uvarint(partition) | uvarint(offset) | uvarint(len) | state }.
+type page = []byte
 
-const fullPageBytes = 400
+const fullPageBytes = 900
 
 // add reports whether the step is the first of its window.
 func (h *history) add(windowEnd int64, s step) (first bool) {
-	open, found := h.pages.Get(pageID{windowEnd, 0})
-	if len(open.Steps) >= fullPageBytes {
-		h.pages.Put(pageID{windowEnd, open.Full + 1}, page{Steps: open.Steps})
-		open = page{Full: open.Full + 1}
-	}
-	h.packed = append(h.packed[:0], open.Steps...)
+	h.packed = h.packed[:0]
 	for _, n := range [...]int64{windowEnd - s.Time, s.Partition, s.Offset, int64(len(s.State))} {
 		h.packed = binary.AppendUvarint(h.packed, uint64(n))
 	}
 	h.packed = append(h.packed, s.State...)
-	h.pages.Put(pageID{windowEnd, 0}, page{h.packed, open.Full})
-	return !found
+	open := pageID{windowEnd, 0}
+	before := processors.Append(h.pages.MapState, open, h.packed...)
+	if before >= fullPageBytes {
+		full, _ := h.pages.Get(open)
+		for last := range h.pages.DownFrom(pageID{windowEnd, math.MaxInt}) {
+			h.pages.Put(pageID{windowEnd, last.Number + 1}, full)
+			break
+		}
+		h.pages.Put(open, page{})
+	}
+	return before == 0
 }
 
-func (p page) appendSteps(steps []step, windowEnd int64) []step {
-	text, at := string(p.Steps), 0
+func appendSteps(steps []step, p page, windowEnd int64) []step {
+	text, at := string(p), 0
 	next := func() int64 {
-		n, size := binary.Uvarint(p.Steps[at:])
+		n, size := binary.Uvarint(p[at:])
 		at += size
 		return int64(n)
 	}
@@ -80,11 +80,13 @@ func (p page) appendSteps(steps []step, windowEnd int64) []step {
 
 // window returns a window's steps in order. They are valid until the next call.
 func (h *history) window(end int64) []step {
-	open, _ := h.pages.Get(pageID{end, 0})
-	h.steps = open.appendSteps(h.steps[:0], end)
-	for number := 1; number <= open.Full; number++ {
-		full, _ := h.pages.Get(pageID{end, number})
-		h.steps = full.appendSteps(h.steps, end)
+	h.steps = h.steps[:0]
+	for number := 0; ; number++ {
+		p, found := h.pages.Get(pageID{end, number})
+		if !found {
+			break
+		}
+		h.steps = appendSteps(h.steps, p, end)
 	}
 	slices.SortFunc(h.steps, compareSteps)
 	return h.steps
@@ -102,7 +104,7 @@ func (h *history) neighbour(windowEnd int64, s step, side int) (closest step) {
 		if closest.State != "" && id.WindowEnd != windowEnd {
 			break
 		}
-		windowEnd, h.steps = id.WindowEnd, p.appendSteps(h.steps[:0], id.WindowEnd)
+		windowEnd, h.steps = id.WindowEnd, appendSteps(h.steps[:0], p, id.WindowEnd)
 		for _, other := range h.steps {
 			if compareSteps(other, s) == side && (closest.State == "" || compareSteps(closest, other) == side) {
 				closest = other
