@@ -23,6 +23,9 @@ func (j *Journal) Begin() (savepoint int) {
 	if j.depth == 0 {
 		j.epoch++
 	}
+	if j.entries == nil {
+		j.entries = make([]journalEntry, 0, 32) // whole cache lines, which no other task shares
+	}
 	j.depth++
 	return len(j.entries)
 }

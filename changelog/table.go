@@ -39,7 +39,7 @@ func NewTable[K, V any](log *Log, name string) *Table[K, V] {
 func newTable[K, V any](log *Log, name string, ordered bool) *Table[K, V] {
 	t := &Table[K, V]{
 		name: name, store: log.open(name, ordered, codec.ShapeOf[K, V]()), fail: log.fail,
-		keyCodec: codec.Key[K](), valueCodec: codec.Binary[V](),
+		keyCodec: codec.Key[K](), valueCodec: codec.Binary[V](), keyBytes: make([]byte, 0, 64), valueBytes: make([]byte, 0, 64),
 	}
 	t.store.form = form[K, V]{}
 	t.ok(Check[K, V]())
@@ -49,7 +49,7 @@ func newTable[K, V any](log *Log, name string, ordered bool) *Table[K, V] {
 // Reader returns a Get of its own for another goroutine. Any number of readers may run at
 // once, but not beside a change to the table.
 func (t *Table[K, V]) Reader(fail func(error)) func(K) (V, bool) {
-	reader := &Table[K, V]{name: t.name, store: t.store, fail: fail, keyCodec: t.keyCodec, valueCodec: t.valueCodec, shared: true}
+	reader := &Table[K, V]{name: t.name, store: t.store, fail: fail, keyCodec: t.keyCodec, valueCodec: t.valueCodec, shared: true, keyBytes: make([]byte, 0, 64)}
 	return reader.Get
 }
 

@@ -32,7 +32,7 @@ const maxPendingKeys = 1 << 15
 // holdUntilCommit has an operator pass what it puts in the result to emit: before each
 // commit, at the end of a drain, and when many keys wait. Time waits for them meanwhile.
 func holdUntilCommit[K comparable, V any](ctx *topology.Context, emit func(*topology.Record[K, V])) *pendingRecords[K, V] {
-	p := &pendingRecords[K, V]{journal: ctx.Journal(), emit: emit, position: map[K]int{}, earliest: topology.Never}
+	p := &pendingRecords[K, V]{journal: ctx.Journal(), emit: emit, position: map[K]int{}, earliest: topology.Never, undo: make([]pendingUndo[V], 0, 1)}
 	ctx.OnFlush(p.flush)
 	ctx.OnAdvance(func(progress topology.Progress) topology.Standing {
 		if progress.Drained || len(p.records) >= maxPendingKeys {

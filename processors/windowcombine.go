@@ -34,7 +34,7 @@ func combineWindows[K comparable, V, A any](stream topology.Stream[K, V], window
 	o.OnOpen(func(ctx *topology.Context) {
 		c := &windowCombiner[K, V, A]{
 			journal: ctx.Journal(), out: out.Open(ctx), grid: windows.grid(), fold: fold, members: newMemberCodec[V](),
-			bySpan: map[windowSpan]*spanPartials[K, A]{}, earliest: topology.Never,
+			bySpan: map[windowSpan]*spanPartials[K, A]{}, earliest: topology.Never, undo: make([]combineUndo[K, A], 0, 1),
 		}
 		in.Open(ctx, c.add)
 		ctx.OnFlush(func() { c.flush(topology.Never) })

@@ -27,7 +27,7 @@ type memberCodec[V any] struct {
 }
 
 func newMemberCodec[V any]() memberCodec[V] {
-	return memberCodec[V]{whole: topology.RecordCodec[struct{}, V](), value: codec.Binary[V]()}
+	return memberCodec[V]{whole: topology.RecordCodec[struct{}, V](), value: codec.Binary[V](), row: make([]byte, 0, 64)}
 }
 
 // A memberMark is what the next member is counted from.

@@ -82,7 +82,7 @@ type clockReading struct {
 }
 
 func newPartitionClock(scope *flow.Scope, delay int64, options []TimeOption) *partitionClock {
-	c := &partitionClock{scope: scope, delay: delay, clockReading: clockReading{NoTime, NoTime, NoTime}}
+	c := &partitionClock{scope: scope, delay: delay, clockReading: clockReading{NoTime, NoTime, NoTime}, undo: make([]clockReading, 0, 1)}
 	for _, option := range options {
 		c.undatedIsLate = c.undatedIsLate || option == UndatedIsLate
 		c.followClock = c.followClock || option == FollowClock

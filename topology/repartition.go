@@ -19,7 +19,7 @@ func (s Stream[K, V]) Repartition(name string) Stream[K, V] {
 	sender.Check(codec.Check(rows))
 	in := AddInput(sender, s)
 	sender.OnOpen(func(ctx *Context) {
-		var row []byte
+		row := make([]byte, 0, 64)
 		in.Open(ctx, func(r *Record[K, V]) (err error) {
 			if row, err = rows.Append(row[:0], r); err != nil {
 				return err

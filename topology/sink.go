@@ -56,7 +56,7 @@ type writer[K, V any] struct {
 
 func newWriter[K, V any](ctx *Context, topic Topic[K, V]) *writer[K, V] {
 	scope := ctx.op.Scope
-	return &writer[K, V]{topic: topic, op: ctx.op, to: scope.Destinations[scope.Topic(topic.name)], key: []byte{}, value: []byte{}}
+	return &writer[K, V]{topic: topic, op: ctx.op, to: scope.Destinations[scope.Topic(topic.name)], key: make([]byte, 0, 64), value: make([]byte, 0, 64)}
 }
 
 func (w *writer[K, V]) write(r *Record[K, V]) (err error) {

@@ -86,6 +86,7 @@ type Task struct {
 	checkpoints []*checkpoint
 	replies     []func()
 	replaying   *replayBatch
+	spacer      spacer
 
 	// aligned marks a source of event time that something uses. It reads up to timeLimit.
 	aligned   bool
@@ -133,6 +134,7 @@ func newTask(env *Env, settings *flow.Settings, id ID) (*Task, error) {
 		}
 	}
 	t.listCheckpoints()
+	t.spacer = newSpacer()
 	return t, t.scope.Fatal
 }
 
