@@ -3,7 +3,7 @@
 #   docker build --build-arg PROGRAM=services/wordcount --tag wordcount .
 #   docker build --build-arg PROGRAM=cmd/millrace --tag millrace .
 
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.27 AS build
 ARG PROGRAM=services/orderjoin
 ARG TARGETARCH
 WORKDIR /src

@@ -36,7 +36,7 @@ test-mysql: ## Run the MySQL reader's tests on MySQL 8.0 and on MariaDB, which m
 test-image: up ## Run orderjoin from the Dockerfile's final stage, as two containers; needs podman and runc
 	env $$(scripts/servers.sh env) MILLRACE_TEST_PODMAN=1 go test -count=1 -timeout=20m -v -run TestTwoContainers ./deploy
 
-chaos: ## Inject faults on three brokers; needs Java 17 and Maven (FAULTS=500 SEED=1 KAFKA_VERSION=3.9.1)
+chaos: ## Inject faults on three brokers; needs Java 25 and Maven 3.10 (FAULTS=500 SEED=1 KAFKA_VERSION=3.9.1)
 	@scripts/chaos.sh
 
 fuzz: ## Run every fuzz target for a while (FUZZ_TIME=30s)
@@ -46,7 +46,7 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint on all code
 	scripts/each-module.sh go vet ./...
 	scripts/each-module.sh "$(CURDIR)/$(GOLANGCI_LINT)" run ./...
 
-bench: up ## Measure Millrace beside Kafka Streams and Flink; needs Java 17 and Maven (BENCH_FLAGS=-help)
+bench: up ## Measure Millrace beside Kafka Streams and Flink; needs Java 25 and Maven 3.10 (BENCH_FLAGS=-help)
 	cd bench && go run . $(BENCH_FLAGS)
 
 bench-scale: up ## Measure large state, restarts, hand-overs and idling against their targets (BENCH_FLAGS=-help)

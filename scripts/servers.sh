@@ -90,14 +90,14 @@ conda_install() {
 }
 
 install_kafka() {
-	need java "Java 17 or newer"
+	need java "Java 25"
 	[[ -e $kafka_home/.installed ]] && return
 	need mvn Maven
 	echo "installing Kafka $KAFKA_VERSION from Maven Central"
 	rm -rf "$kafka_home"
 	logged "fetch Kafka $KAFKA_VERSION" mvn --batch-mode --file scripts/kafka/pom.xml \
 		"-Dkafka.version=$KAFKA_VERSION" "-DoutputDirectory=$kafka_home" -DincludeScope=runtime \
-		org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies
+		org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies
 	touch "$kafka_home/.installed"
 }
 

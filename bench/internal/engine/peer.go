@@ -67,7 +67,7 @@ func (s Site) buildPeer(ctx context.Context, name string) error {
 	cmd := exec.CommandContext(ctx, "mvn", "--batch-mode", "--quiet", "--projects", name, "--also-make", "package")
 	cmd.Dir = filepath.Join(s.Root, "bench", "peers")
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building %s, which needs Maven and Java 17: %w\n%s", name, err, out)
+		return fmt.Errorf("building %s, which needs Java 25 and Maven 3.10: %w\n%s", name, err, out)
 	}
 	builtPeers[name] = true
 	return nil
@@ -85,7 +85,8 @@ func startJVM(ctx context.Context, job Job, name string, options []string) (*jvm
 	classes := []string{filepath.Join(target, "classes"), filepath.Join(target, "dependency", "*")}
 	process, err := job.newProcess(ctx, job.Workload.Name+"-"+name, func(stateDir string) []string {
 		return slices.Concat([]string{
-			"java", "-cp", strings.Join(classes, ":"), "-XX:+ExitOnOutOfMemoryError", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+			"java", "-cp", strings.Join(classes, ":"), "-XX:+ExitOnOutOfMemoryError", "-XX:+UseCompactObjectHeaders",
+			"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 			"-Dworkload=" + job.Workload.Name, "-Dbrokers=" + strings.Join(job.Kafka, ","), "-Dinputs=" + job.Inputs,
 			"-Dstate.dir=" + stateDir, "-Djava.io.tmpdir=" + stateDir,
 		}, options, job.JavaOptions, []string{"bench.Main"})
