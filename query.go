@@ -68,8 +68,8 @@ type State[K, V any] struct {
 // value state has its own name, and so has its map state, with changelog.GroupKey for a key. With
 // a TTL the name ends in ".ttl", and V is a struct whose field Value holds the value. V may leave
 // out fields of the stored type.
-func OpenState[K, V any](instance *Instance, operator, table string) (State[K, V], error) {
-	found, err := instance.driver.Table(operator, table)
+func (i *Instance) OpenState[K, V any](operator, table string) (State[K, V], error) {
+	found, err := i.driver.Table(operator, table)
 	if err != nil {
 		return State[K, V]{}, err
 	}
@@ -79,7 +79,7 @@ func OpenState[K, V any](instance *Instance, operator, table string) (State[K, V
 	if err != nil {
 		return State[K, V]{}, fmt.Errorf("these are not the types of table %v: %w", found, err)
 	}
-	return State[K, V]{instance.server, found}, nil
+	return State[K, V]{i.server, found}, nil
 }
 
 // An Entry is a key with its value.

@@ -65,12 +65,12 @@ func TestAnyInstanceAnswersForTheStateOfAll(t *testing.T) {
 		config.StateDir = t.TempDir()
 		instance, err := millrace.NewInstance(built, config, millrace.HTTP{Listener: &listeners[i], Token: "secret"})
 		check(err)
-		states[i], err = millrace.OpenState[int64, int64](instance, "sum", "totals")
+		states[i], err = instance.OpenState[int64, int64]("sum", "totals")
 		check(err)
-		if _, err := millrace.OpenState[string, int64](instance, "sum", "totals"); err == nil {
+		if _, err := instance.OpenState[string, int64]("sum", "totals"); err == nil {
 			t.Error("a wrong key type was accepted")
 		}
-		if _, err := millrace.OpenState[int64, int64](instance, "sum", "total"); err == nil || !strings.Contains(err.Error(), "sum/totals") {
+		if _, err := instance.OpenState[int64, int64]("sum", "total"); err == nil || !strings.Contains(err.Error(), "sum/totals") {
 			t.Errorf("a wrong name gave %v; want the right ones listed", err)
 		}
 		ctx, cancel := context.WithCancel(t.Context())

@@ -28,7 +28,7 @@ func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topolo
 	})
 	_, err := NewDecoder(table)
 	o.Check(errors.Join(err, changelog.Check[string, remembered[T]]()))
-	in, out := topology.AddInput(o, messages), topology.AddOutput[struct{}, Change[T]](o, "changes")
+	in, out := o.AddInput(messages), o.AddOutput[struct{}, Change[T]]("changes")
 	database := new(atomic.Pointer[string])
 	o.OnOpen(func(ctx *topology.Context) {
 		table := table

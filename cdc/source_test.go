@@ -7,7 +7,6 @@ import (
 
 	"github.com/millrace-go/millrace/cdc"
 	"github.com/millrace-go/millrace/codec"
-	"github.com/millrace-go/millrace/processors"
 	"github.com/millrace-go/millrace/topology"
 	"github.com/millrace-go/millrace/topologytest"
 )
@@ -24,8 +23,8 @@ func TestReadCompletesChangesFromTheRowsItRemembers(t *testing.T) {
 	}
 	out := topology.NewTopic("changes", codec.String, codec.String)
 	declare := func(b *topology.Builder) {
-		changes := processors.Rekey(cdc.Read(b, "item", "rows", cdc.Table[item]{Name: "item"}), func(cdc.Change[item]) string { return "all" })
-		processors.Map(changes, func(_ string, c cdc.Change[item]) string {
+		changes := cdc.Read(b, "item", "rows", cdc.Table[item]{Name: "item"}).Rekey(func(cdc.Change[item]) string { return "all" })
+		changes.Map(func(_ string, c cdc.Change[item]) string {
 			switch {
 			case c.KeyOnly:
 				return fmt.Sprint(c.Op, " of key ", c.Row.ID)
@@ -52,7 +51,7 @@ func TestReadCompletesChangesFromTheRowsItRemembers(t *testing.T) {
 				cluster.Run()
 				cluster.Restart()
 			}
-			if got := topologytest.Values(cluster, out); !slices.Equal(got, c.want) {
+			if got := cluster.Values(out); !slices.Equal(got, c.want) {
 				t.Errorf("got %q; want %q", got, c.want)
 			}
 		})

@@ -3,6 +3,7 @@ package changelog
 import (
 	"bytes"
 	"iter"
+	"slices"
 
 	"github.com/millrace-go/millrace/codec"
 )
@@ -67,9 +68,9 @@ func (t GroupedTable[G, E, V]) bounds(group G, entry *E) (prefix, start []byte, 
 
 // beyond returns a bound between the keys that begin with prefix and all greater keys.
 func beyond(prefix []byte) []byte {
-	for i := len(prefix) - 1; i >= 0; i-- {
-		if prefix[i] != 0xFF {
-			return append(prefix[:i:i], prefix[i]+1)
+	for i, p := range slices.Backward(prefix) {
+		if p != 0xFF {
+			return append(prefix[:i:i], p+1)
 		}
 	}
 	return aboveAllKeys

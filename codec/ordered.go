@@ -147,11 +147,11 @@ func firstToEscape(s string) (i int) {
 }
 
 func cutOrderedString(data []byte) (s string, rest []byte, ok bool) {
-	end := bytes.IndexByte(data, stringEnd)
-	if end < 0 {
+	before, after, ok := bytes.Cut(data, []byte{stringEnd})
+	if !ok {
 		return "", nil, false
 	}
-	escaped, rest := data[:end], data[end+1:]
+	escaped, rest := before, after
 	if bytes.IndexByte(escaped, stringEscape) < 0 {
 		return string(escaped), rest, true
 	}

@@ -127,8 +127,8 @@ func (c *compiler) compile(t reflect.Type, path string) *plan {
 
 func (c *compiler) compileFields(p *plan, path string) {
 	owners := map[uint32]string{}
-	for i := range p.typ.NumField() {
-		f := p.typ.Field(i)
+	for f := range p.typ.Fields() {
+		f := f
 		name := f.Tag.Get("millrace")
 		if name == "-" || f.Name == "_" {
 			continue
@@ -180,8 +180,8 @@ func embeds[I any](t reflect.Type) bool {
 	if t.Kind() != reflect.Struct {
 		return false
 	}
-	for i := range t.NumField() {
-		if f := t.Field(i); f.Anonymous && (has[I](f.Type) || f.Type.Implements(reflect.TypeFor[I]())) {
+	for f := range t.Fields() {
+		if f := f; f.Anonymous && (has[I](f.Type) || f.Type.Implements(reflect.TypeFor[I]())) {
 			return true
 		}
 	}

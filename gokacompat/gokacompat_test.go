@@ -52,7 +52,7 @@ func TestAGroupTableIsReadAsATableAndAsAGlobalTable(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := topologytest.New(t, func(b *topology.Builder) {
-				processors.Map(join(b), func(_ string, j processors.Joined[string, int64]) int64 { return j.Right }).To(out)
+				join(b).Map(func(_ string, j processors.Joined[string, int64]) int64 { return j.Right }).To(out)
 			}, topologytest.Options{Partitions: 10, InputPartitions: map[string]int{"visits-table": 4, "users": 4}})
 			c.SendBytes("visits-table", 0, []byte("a"), []byte("1"))
 			c.SendBytes("visits-table", 0, []byte("a"), []byte("2"))
@@ -61,11 +61,11 @@ func TestAGroupTableIsReadAsATableAndAsAGlobalTable(t *testing.T) {
 			c.SendBytes("visits-table", 1, []byte("日本語"), nil)
 			c.Run()
 			for _, user := range []string{"a", "user-42", "日本語"} {
-				topologytest.Send(c, users, user, user) // placed by the Java client's hash
+				c.Send(users, user, user) // placed by the Java client's hash
 			}
 			c.Run()
 			got := map[string]string{}
-			for _, r := range topologytest.Read(c, out) {
+			for _, r := range c.Read(out) {
 				got[r.Key] = fmt.Sprint(r.Value, " in ", r.Partition)
 			}
 			if want := map[string]string{"a": "2 in 6", "user-42": "-7 in 9"}; !maps.Equal(got, want) || len(c.DeadLetters()) > 0 {

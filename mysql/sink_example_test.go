@@ -25,7 +25,7 @@ func ExampleNewSink() {
 
 	products := topology.NewTopic("products", codec.String, codec.JSON[product]())
 	built, err := topology.Build("catalogue", func(b *topology.Builder) {
-		processors.Rekey(processors.Scan(b, "scan", scanner), func(p product) string { return p.SKU }).To(products)
+		processors.Scan(b, "scan", scanner).Rekey(func(p product) string { return p.SKU }).To(products)
 		processors.WriteTo(b, products, "rows", sink)
 	})
 	fmt.Println(built.Name(), err)

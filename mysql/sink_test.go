@@ -42,7 +42,7 @@ func visitSink(t *testing.T, dsn string) *mysql.Sink[string, visit] {
 
 // batchOf numbers its rows from the offset first.
 func batchOf[T any](first int, rows ...T) topology.Batch[string, T] {
-	batch := topology.Batch[string, T]{Feed: topology.Feed{Incarnation: "one", Sink: "sink", Topic: "topic"}}
+	batch := topology.Batch[string, T]{Incarnation: "one", Sink: "sink", Topic: "topic"}
 	for i, row := range rows {
 		batch.Records = append(batch.Records, topology.Record[string, T]{Value: row})
 		batch.Records[i].Origin.Offset = int64(first + i)
@@ -280,7 +280,7 @@ func TestSinkIsExactlyOnceThroughCrashesAndAnOutage(t *testing.T) {
 		var good, bad, dead []string
 		for n := range 90 {
 			if v := (visit{n, "/"}); n%7 > 0 {
-				topologytest.SendTo(c, visitTopic, n%3, "", v)
+				c.SendTo(visitTopic, n%3, "", v)
 				good = append(good, fmt.Sprint(n))
 			} else {
 				bad = append(bad, fmt.Sprintf(`{"n": %2d, "page": %q, "more": 1}`, n, badPage))

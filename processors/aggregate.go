@@ -41,7 +41,7 @@ func Total[K comparable, V any](stream topology.Stream[K, V], name string, merge
 
 func combine[K comparable, V any](stream topology.Stream[K, V], fold func(V, bool, V) V) topology.Stream[K, V] {
 	o := topology.NewOperator(stream.Builder(), topology.Spec{Kind: "Combine"})
-	in, out := topology.AddInput(o, stream), topology.AddOutput[K, V](o, "results")
+	in, out := o.AddInput(stream), o.AddOutput[K, V]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		partials := holdUntilCommit(ctx, out.Open(ctx).Forward)
 		in.Open(ctx, func(r *topology.Record[K, V]) error {
@@ -58,7 +58,7 @@ func running[K comparable, V, A any](stream topology.Stream[K, V], kind, name st
 	o := topology.NewOperator(stream.Builder(), topology.Spec{Kind: kind, Name: name, Stateful: true, KeepsKeys: true})
 	o.Require(hasFunction, "the function is nil")
 	o.Check(changelog.Check[K, A]())
-	in, out := topology.AddInput(o, stream), topology.AddOutput[K, A](o, "results")
+	in, out := o.AddInput(stream), o.AddOutput[K, A]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		totals := changelog.NewTable[K, A](ctx.State(), "totals")
 		changed := holdUntilCommit(ctx, out.Open(ctx).Forward)

@@ -12,7 +12,7 @@ import "github.com/millrace-go/millrace/topology"
 func Deduplicate[K comparable, V any, ID comparable](stream topology.Stream[K, V], name string, idOf func(V) ID, within TTL) topology.Stream[K, V] {
 	return processAs(stream, topology.Spec{Kind: "Deduplicate", Name: name}, func(k *Keyed[K, V]) Handlers[V] {
 		k.require(idOf != nil, "the function is nil")
-		seen := NewMap[ID, struct{}](k, "seen", within)
+		seen := k.NewMap[ID, struct{}]("seen", within)
 		return Handlers[V]{OnRecord: func(value V) error {
 			id := idOf(value)
 			if _, repeated := seen.Get(id); repeated {

@@ -36,10 +36,10 @@ var (
 // minuteJoin re-keys both inputs and left-joins them by the minute, as "left+right".
 func minuteJoin(delay time.Duration) func(*topology.Builder) {
 	return func(b *topology.Builder) {
-		left := processors.KeyBy(topology.Read(b, leftEvents).EventTime(event.time, delay), "lefts", event.key)
-		right := processors.KeyBy(topology.Read(b, rightEvents).EventTime(event.time, delay), "rights", event.key)
+		left := topology.Read(b, leftEvents).EventTime(event.time, delay).KeyBy("lefts", event.key)
+		right := topology.Read(b, rightEvents).EventTime(event.time, delay).KeyBy("rights", event.key)
 		pairs, lateLeft, lateRight := processors.LeftJoin(left, right, "join", processors.Tumbling(time.Minute))
-		processors.Map(pairs, func(_ string, p processors.Windowed[processors.Joined[event, event]]) string {
+		pairs.Map(func(_ string, p processors.Windowed[processors.Joined[event, event]]) string {
 			return p.Value.Left.ID + "+" + p.Value.Right.ID
 		}).To(pairLines)
 		lateLeft.Merge(lateRight).To(lateEvents)
@@ -53,7 +53,7 @@ func newMinuteJoin(t *testing.T, leftPartitions int) *topologytest.Cluster {
 // sendAt sends events of one key, whose IDs are their times.
 func sendAt(c *topologytest.Cluster, topic topology.Topic[string, event], partition int, seconds ...int64) {
 	for _, at := range seconds {
-		topologytest.SendTo(c, topic, partition, "", event{"k", at, fmt.Sprint(at)})
+		c.SendTo(topic, partition, "", event{"k", at, fmt.Sprint(at)})
 	}
 }
 
@@ -61,10 +61,10 @@ func expectJoin(t *testing.T, c *topologytest.Cluster, pairs, late string) {
 	t.Helper()
 	c.Run()
 	var lateIDs []string
-	for _, e := range topologytest.Values(c, lateEvents) {
+	for _, e := range c.Values(lateEvents) {
 		lateIDs = append(lateIDs, e.ID)
 	}
-	if got := strings.Join(topologytest.Values(c, pairLines), " "); got != pairs {
+	if got := strings.Join(c.Values(pairLines), " "); got != pairs {
 		t.Errorf("pairs are %q; want %q", got, pairs)
 	}
 	if got := strings.Join(lateIDs, " "); got != late {
@@ -121,7 +121,7 @@ func TestClosedWindowStaysClosedAfterARestart(t *testing.T) {
 	expectJoin(t, c, "10+", "30 31")
 
 	want := map[string]string{"origin": "left:0:2", "window": "[0,60000)", "watermark": "70000", "reason": "late"}
-	if got := topologytest.Read(c, lateEvents)[0].Headers; !maps.Equal(got, want) {
+	if got := c.Read(lateEvents)[0].Headers; !maps.Equal(got, want) {
 		t.Errorf("headers are %v; want %v", got, want)
 	}
 }
@@ -176,11 +176,11 @@ func TestEmptyPartitionsDoNotHoldUpABacklog(t *testing.T) {
 	c := newMinuteJoin(t, 4)
 	for _, topic := range []topology.Topic[string, event]{leftEvents, rightEvents} {
 		for at := range int64(40_000) {
-			topologytest.SendTo(c, topic, 0, "", event{fmt.Sprint(at), at, strings.Repeat("x", 200)})
+			c.SendTo(topic, 0, "", event{fmt.Sprint(at), at, strings.Repeat("x", 200)})
 		}
 	}
 	c.Run()
-	if closed := len(topologytest.Values(c, pairLines)); closed < 20_000 {
+	if closed := len(c.Values(pairLines)); closed < 20_000 {
 		t.Errorf("%d results came before the idle timeout; want most of 40000", closed)
 	}
 }
@@ -206,7 +206,7 @@ func TestLeftJoinEqualsABatchCalculation(t *testing.T) {
 				speed := rapid.Int64Range(1, 40).Draw(t, "speed")
 				for i, jitter := range rapid.SliceOfN(rapid.Int64Range(0, 120), 1, 30).Draw(t, "jitter") {
 					e := event{rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "key"), int64(i)*speed + jitter, fmt.Sprint(topic.Name(), partition, ".", i)}
-					topologytest.SendTo(c, topic, partition, "", e)
+					c.SendTo(topic, partition, "", e)
 					if s := (slot{e.Key, e.At / 60}); (s.window+1)*60 <= greatest-delay {
 						wantLate = append(wantLate, e.ID)
 					} else {
@@ -234,10 +234,10 @@ func TestLeftJoinEqualsABatchCalculation(t *testing.T) {
 		c.Drain()
 
 		var late []string
-		for _, e := range topologytest.Values(c, lateEvents) {
+		for _, e := range c.Values(lateEvents) {
 			late = append(late, e.ID)
 		}
-		expectSameElements(t, "pairs", topologytest.Values(c, pairLines), want)
+		expectSameElements(t, "pairs", c.Values(pairLines), want)
 		expectSameElements(t, "late records", late, wantLate)
 	})
 }
@@ -258,24 +258,24 @@ func TestWindowOfManyMegabytesClosesInPassesAcrossCrashes(t *testing.T) {
 	for round := range 2 {
 		for key := range keys {
 			id := fmt.Sprint(key, ".", round)
-			topologytest.SendTo(c, leftEvents, 0, "", event{fmt.Sprint(key, padding), 10, id})
+			c.SendTo(leftEvents, 0, "", event{fmt.Sprint(key, padding), 10, id})
 			want = append(want, fmt.Sprint(id, "+", key))
 		}
 		c.Run()
 		c.Restart()
 	}
 	for key := range keys {
-		topologytest.SendTo(c, rightEvents, 0, "", event{fmt.Sprint(key, padding), 20, fmt.Sprint(key)})
+		c.SendTo(rightEvents, 0, "", event{fmt.Sprint(key, padding), 20, fmt.Sprint(key)})
 	}
 	sendAt(c, leftEvents, 0, 70, 30)
 	c.Drain()
 
-	got := topologytest.Values(c, pairLines)
+	got := c.Values(pairLines)
 	if first, second := slices.Index(got, "17.0+17"), slices.Index(got, "17.1+17"); second != first+1 {
 		t.Errorf("one key's results are at %d and %d; want them together, in order", first, second)
 	}
 	expectSameElements(t, "pairs", got, append(want, "70+"))
-	if late, left := len(topologytest.Values(c, lateEvents)), c.StateSizes("join")["rows"]; late != 1 || left != 0 {
+	if late, left := len(c.Values(lateEvents)), c.StateSizes("join")["rows"]; late != 1 || left != 0 {
 		t.Errorf("%d late records, and %d segments left; want 1 and 0", late, left)
 	}
 }

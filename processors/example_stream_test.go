@@ -36,7 +36,7 @@ func onNotes[K, V any](operator func(topology.Stream[string, string]) topology.S
 	c := startExample(func(b *topology.Builder) { printRecords(operator(topology.Read(b, notes))) })
 	for _, record := range records {
 		key, value, _ := strings.Cut(record, ":")
-		topologytest.Send(c, notes, key, value)
+		c.Send(notes, key, value)
 	}
 	c.Drain()
 	return c
@@ -46,91 +46,6 @@ func onNotes[K, V any](operator func(topology.Stream[string, string]) topology.S
 func noteTime(note string) time.Time {
 	seconds, _ := strconv.Atoi(strings.Fields(note)[0])
 	return time.Unix(int64(seconds), 0)
-}
-
-func ExampleMap() {
-	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, int] {
-		return processors.Map(s, func(_, text string) int { return len(text) })
-	}, "ada:hello")
-	// Output: ada 5
-}
-
-func ExampleTryMap() {
-	c := onNotes(func(s topology.Stream[string, string]) topology.Stream[string, int] {
-		return processors.TryMap(s, func(_, text string) (int, error) { return strconv.Atoi(text) })
-	}, "ada:12", "bo:twelve")
-	fmt.Println(c.DeadLetters()[0].Headers["cause"])
-	// Output:
-	// ada 12
-	// strconv.Atoi: parsing "twelve": invalid syntax
-}
-
-func ExampleMapRecord() {
-	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, string] {
-		return processors.MapRecord(s.EventTime(noteTime, 0), func(r topology.Record[string, string]) (string, error) {
-			return fmt.Sprintf("at %d ms, from offset %d", r.Time, r.Origin.Offset), nil
-		})
-	}, "ada:7 hello")
-	// Output: ada at 7000 ms, from offset 0
-}
-
-func ExampleFlatMap() {
-	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, string] {
-		return processors.FlatMap(s, func(_, text string, emit func(string)) error {
-			for word := range strings.FieldsSeq(text) {
-				emit(word)
-			}
-			return nil
-		})
-	}, "ada:hello world")
-	// Output:
-	// ada hello
-	// ada world
-}
-
-func ExampleBranch() {
-	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, string] {
-		questions, others := processors.Branch(s, func(_, text string) bool { return strings.HasSuffix(text, "?") })
-		others.Peek(func(_, text string) { fmt.Println("no question:", text) }).Discard()
-		return questions
-	}, "ada:why?", "bo:because")
-	// Output:
-	// ada why?
-	// no question: because
-}
-
-func ExampleRekey() {
-	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, string] {
-		return processors.Rekey(s, strings.ToUpper)
-	}, "ada:hello")
-	// Output: HELLO hello
-}
-
-func ExampleKeyBy() {
-	onNotes(func(s topology.Stream[string, string]) topology.Stream[int, string] {
-		return processors.KeyBy(s, "by-length", func(text string) int { return len(text) })
-	}, "ada:hello")
-	// Output: 5 hello
-}
-
-func ExampleSetHeader() {
-	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, string] {
-		signed := processors.SetHeader(s, "author", func(key, _ string) string { return key })
-		return processors.MapRecord(signed, func(r topology.Record[string, string]) (string, error) {
-			author, _ := r.Header("author")
-			return r.Value + ", by " + string(author), nil
-		})
-	}, "ada:hello")
-	// Output: ada hello, by ada
-}
-
-func ExampleRemoveHeaders() {
-	clean := topology.NewTopic("clean", codec.String, codec.String)
-	c := startExample(func(b *topology.Builder) { processors.RemoveHeaders(topology.Read(b, notes), "token").To(clean) })
-	c.SendBytes("notes", 0, nil, []byte("hello"), topology.Header{Key: "token", Value: []byte("x")}, topology.Header{Key: "trace", Value: []byte("7")})
-	c.Run()
-	fmt.Println(topologytest.Read(c, clean)[0].Headers)
-	// Output: map[trace:7]
 }
 
 func ExampleAggregate() {
@@ -149,7 +64,7 @@ func ExampleReduce() {
 
 func ExampleTotal() {
 	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, int] {
-		ones := processors.Map(s, func(_, _ string) int { return 1 })
+		ones := s.Map(func(_, _ string) int { return 1 })
 		return processors.Total(ones, "notes-written", func(a, b int) int { return a + b })
 	}, "ada:hello", "bo:hi", "ada:bye")
 	// Output:
@@ -173,7 +88,7 @@ func ExampleLookup() {
 func ExampleProcess() {
 	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, string] {
 		return processors.Process(s.EventTime(noteTime, 0), "silence", func(k *processors.Keyed[string, string]) processors.Handlers[string] {
-			deadline := processors.NewValue[int64](k, "deadline")
+			deadline := k.NewValue[int64]("deadline")
 			return processors.Handlers[string]{
 				OnRecord: func(string) error {
 					if old, found := deadline.Get(); found {
@@ -195,10 +110,10 @@ func ExampleProcess() {
 }
 
 // Keep each user's notes of the last minute, and list them newest first.
-func ExampleNewOrderedMap() {
+func ExampleKeyed_NewOrderedMap() {
 	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, []string] {
 		return processors.Process(s.EventTime(noteTime, 0), "recent", func(k *processors.Keyed[string, []string]) processors.Handlers[string] {
-			recent := processors.NewOrderedMap[int64, string](k, "notes", processors.EventTimeTTL(time.Minute))
+			recent := k.NewOrderedMap[int64, string]("notes", processors.EventTimeTTL(time.Minute))
 			return processors.Handlers[string]{OnRecord: func(note string) error {
 				recent.Put(k.Time(), note)
 				var list []string
@@ -216,11 +131,11 @@ func ExampleNewOrderedMap() {
 	// ada [80 40]
 }
 
-func ExampleOpenSide() {
+func ExampleKeyed_OpenSide() {
 	onNotes(func(s topology.Stream[string, string]) topology.Stream[string, string] {
 		var tooLong processors.SideOutput[string, int]
 		short := processors.Process(s, "check", func(k *processors.Keyed[string, string]) processors.Handlers[string] {
-			lengths := processors.OpenSide(k, &tooLong, "lengths")
+			lengths := k.OpenSide(&tooLong, "lengths")
 			return processors.Handlers[string]{OnRecord: func(note string) error {
 				if len(note) > 5 {
 					lengths.Emit(len(note))
@@ -255,7 +170,7 @@ func ExampleTopN() {
 		top, lateCounts := processors.TopN(counts, "busiest", 2, func(string, int64) string { return "all" }, cmp.Compare)
 		lateNotes.Discard()
 		lateCounts.Discard()
-		return processors.Map(top, func(_ string, w processors.Windowed[[]processors.Ranked[string, int64]]) string {
+		return top.Map(func(_ string, w processors.Windowed[[]processors.Ranked[string, int64]]) string {
 			return fmt.Sprint(w.Window, w.Value)
 		})
 	}, "cy:1", "bo:2", "cy:3", "ada:4", "bo:61")

@@ -18,7 +18,7 @@ var (
 )
 
 func printChanges[V any](table processors.Table[string, V]) {
-	printRecords(processors.Map(table.Changes(), func(_ string, change processors.Change[V]) string {
+	printRecords(table.Changes().Map(func(_ string, change processors.Change[V]) string {
 		if change.Deleted {
 			return "deleted"
 		}
@@ -29,9 +29,9 @@ func printChanges[V any](table processors.Table[string, V]) {
 // setRow changes a row, or deletes it if the value is empty, and lets that take effect.
 func setRow(c *topologytest.Cluster, topic topology.Topic[string, string], key, value string) {
 	if value == "" {
-		topologytest.Send(c, topology.WithTombstones(topic), key, nil)
+		c.Send(topology.WithTombstones(topic), key, nil)
 	} else {
-		topologytest.Send(c, topic, key, value)
+		c.Send(topic, key, value)
 	}
 	c.Run()
 }
@@ -50,7 +50,7 @@ func ExampleToTable() {
 		counts := processors.Aggregate(topology.Read(b, notes), "count", func(n int, _ string) int { return n + 1 })
 		printChanges(processors.ToTable(counts))
 	})
-	topologytest.Send(c, notes, "ada", "hello", "bye")
+	c.Send(notes, "ada", "hello", "bye")
 	c.Run()
 	// Output: ada 2
 }
@@ -66,9 +66,9 @@ func ExampleTable_Filter() {
 	// ada deleted
 }
 
-func ExampleMapTable() {
+func ExampleTable_Map() {
 	c := startExample(func(b *topology.Builder) {
-		printChanges(processors.MapTable(processors.ReadTable(b, homes), func(_, city string) string { return strings.ToUpper(city) }))
+		printChanges(processors.ReadTable(b, homes).Map(func(_, city string) string { return strings.ToUpper(city) }))
 	})
 	setRow(c, homes, "ada", "London")
 	// Output: ada LONDON
@@ -96,8 +96,8 @@ func ExampleJoinTable() {
 		printRecords(processors.JoinTable(topology.Read(b, notes), processors.ReadTable(b, homes), "from"))
 	})
 	setRow(c, homes, "ada", "London")
-	topologytest.Send(c, notes, "ada", "hello")
-	topologytest.Send(c, notes, "bo", "hi")
+	c.Send(notes, "ada", "hello")
+	c.Send(notes, "bo", "hi")
 	c.Run()
 	// Output: ada {hello London true}
 }
@@ -106,7 +106,7 @@ func ExampleLeftJoinTable() {
 	c := startExample(func(b *topology.Builder) {
 		printRecords(processors.LeftJoinTable(topology.Read(b, notes), processors.ReadTable(b, homes), "from"))
 	})
-	topologytest.Send(c, notes, "bo", "hi")
+	c.Send(notes, "bo", "hi")
 	c.Run()
 	// Output: bo {hi  false}
 }
@@ -118,8 +118,8 @@ func ExampleJoinTableAsOf() {
 		printRecords(joined)
 		late.Discard()
 	})
-	topologytest.Send(c, homes, "ada", "10 London", "20 Oslo")
-	topologytest.Send(c, notes, "ada", "5 early", "15 hello", "20 hei")
+	c.Send(homes, "ada", "10 London", "20 Oslo")
+	c.Send(notes, "ada", "5 early", "15 hello", "20 hei")
 	c.Drain()
 	// Output:
 	// ada {15 hello 10 London true}
@@ -133,8 +133,8 @@ func ExampleLeftJoinTableAsOf() {
 		printRecords(joined)
 		late.Discard()
 	})
-	topologytest.Send(c, homes, "ada", "10 London")
-	topologytest.Send(c, notes, "ada", "5 early")
+	c.Send(homes, "ada", "10 London")
+	c.Send(notes, "ada", "5 early")
 	c.Drain()
 	// Output: ada {5 early  false}
 }

@@ -49,7 +49,7 @@ func startWarehouse(t topologytest.TB, options topologytest.Options) (*warehouse
 func ExampleWriteTo() {
 	sink := &warehouse{next: map[topology.Feed]int64{}}
 	c := startExample(func(b *topology.Builder) { processors.WriteTo(b, shipments, "warehouse", sink) })
-	topologytest.Send(c, shipments, "bolts", 3, -1, 4)
+	c.Send(shipments, "bolts", 3, -1, 4)
 	c.Drain()
 	fmt.Println(sink.stored)
 	for _, letter := range c.DeadLetters() {
@@ -66,7 +66,7 @@ func TestWriteToKeepsOrderThroughAnOutageAndCrashes(t *testing.T) {
 		w.err = context.DeadlineExceeded
 		var want []int
 		for n := range 12_000 {
-			topologytest.Send(c, shipments, "", n)
+			c.Send(shipments, "", n)
 			want = append(want, n)
 		}
 		c.SendBytes("shipments", 0, nil, nil)
@@ -88,7 +88,7 @@ func TestWriteToStopsReadingWhileItsSinkIsDown(t *testing.T) {
 		processors.WriteTo(b, shipments, "warehouse", &warehouse{err: context.DeadlineExceeded})
 		topology.Read(b, shipments).Peek(func(string, int) { read++ }).Discard()
 	}, topologytest.Options{})
-	topologytest.Send(c, shipments, "", make([]int, backlog)...)
+	c.Send(shipments, "", make([]int, backlog)...)
 	if c.Advance(time.Minute); read == 0 || read > backlog/4 {
 		t.Errorf("%d records were read", read)
 	}
@@ -96,9 +96,9 @@ func TestWriteToStopsReadingWhileItsSinkIsDown(t *testing.T) {
 
 func TestOnlyAnUnbrokenRunOfRefusalsStopsTheService(t *testing.T) {
 	w, c := startWarehouse(t, topologytest.Options{MaxDeadLetters: 3})
-	topologytest.Send(c, shipments, "", -1, -1, 1, -1, -1, 1)
+	c.Send(shipments, "", -1, -1, 1, -1, -1, 1)
 	c.Run()
-	topologytest.Send(c, shipments, "", -1, -1, -1)
+	c.Send(shipments, "", -1, -1, -1)
 	if err := c.Stopped(); err == nil || len(c.DeadLetters()) != 4 {
 		t.Errorf("got %v, after %d dead letters", err, len(c.DeadLetters()))
 	}
@@ -112,12 +112,12 @@ func TestOnlyAnUnbrokenRunOfRefusalsStopsTheService(t *testing.T) {
 func TestReplayedDeadLettersReachTheSinkOnceDespiteTheirOldOffsets(t *testing.T) {
 	for seed := range uint64(10) {
 		w, c := startWarehouse(t, topologytest.Options{Seed: seed})
-		topologytest.Send(c, shipments, "", -1, -2, 3)
+		c.Send(shipments, "", -1, -2, 3)
 		c.Drain()
 		for offset, mended := range []string{"1", "2"} {
 			origin := topology.Header{Key: "origin", Value: fmt.Append(nil, "shipments:0:", offset)}
 			c.SendBytes(graph.ReplayTopic("test", "shipments"), 0, nil, []byte(mended), origin)
-			topologytest.Send(c, shipments, "", 4+offset)
+			c.Send(shipments, "", 4+offset)
 			c.Drain()
 		}
 		if slices.Sort(w.stored); !slices.Equal(w.stored, []int{1, 2, 3, 4, 5}) {
@@ -138,14 +138,14 @@ func countTo(end int) topology.Scanner[int] {
 }
 
 func scanToShipments(b *topology.Builder, scanner topology.Scanner[int]) topology.Stream[string, int] {
-	return processors.Rekey(processors.Scan(b, "stock", scanner), strconv.Itoa)
+	return processors.Scan(b, "stock", scanner).Rekey(strconv.Itoa)
 }
 
 func ExampleScan() {
 	c := startExample(func(b *topology.Builder) { scanToShipments(b, countTo(4)).To(shipments) })
 	c.Drain()
 	c.Drain()
-	fmt.Println(topologytest.Values(c, shipments))
+	fmt.Println(c.Values(shipments))
 	// Output: [0 1 2 3]
 }
 
@@ -164,7 +164,7 @@ func TestScanEmitsEachRowOnceThroughOutagesAndCrashes(t *testing.T) {
 		c := topologytest.New(t, func(b *topology.Builder) { scanToShipments(b, flaky).Merge(topology.Read(b, others)).To(shipments) },
 			topologytest.Options{Seed: seed, InputPartitions: map[string]int{"others": 3}})
 		c.Drain()
-		got := topologytest.Values(c, shipments)
+		got := c.Values(shipments)
 		if len(got) != 40 || len(slices.Compact(slices.Clone(got))) != 40 || !slices.IsSorted(got) || len(c.DeadLetters()) != 20 {
 			t.Errorf("seed %d: got %v and %d dead letters", seed, got, len(c.DeadLetters()))
 		}

@@ -20,8 +20,8 @@ func joinGlobal[K, V any, G comparable, R any](
 ) topology.Stream[K, Joined[V, R]] {
 	o := topology.NewOperator(stream.Builder(), topology.Spec{Kind: kind, KeepsKeys: true})
 	o.Require(keyOf != nil, "the function is nil")
-	in, rows := topology.AddInput(o, stream), topology.AddGlobal(o, table)
-	out := topology.AddOutput[K, Joined[V, R]](o, "results")
+	in, rows := o.AddInput(stream), o.AddGlobal(table)
+	out := o.AddOutput[K, Joined[V, R]]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		find, emitter := rows.Open(ctx), out.Open(ctx)
 		in.Open(ctx, func(r *topology.Record[K, V]) error {

@@ -37,8 +37,8 @@ func ExampleLeftJoinGlobal() {
 // globalJoins looks each value of a up in b, with both joins.
 func globalJoins(b *topology.Builder) {
 	stream, table := topology.Read(b, intsA), topology.ReadGlobalTable(b, intsB)
-	processors.Map(processors.JoinGlobal(stream, table, sameInt), joinedText).To(innerGlobal)
-	processors.Map(processors.LeftJoinGlobal(stream, table, sameInt), joinedText).To(leftGlobal)
+	processors.JoinGlobal(stream, table, sameInt).Map(joinedText).To(innerGlobal)
+	processors.LeftJoinGlobal(stream, table, sameInt).Map(joinedText).To(leftGlobal)
 }
 
 var innerGlobal, leftGlobal = topology.NewTopic("inner", codec.Int64, codec.String), topology.NewTopic("left", codec.Int64, codec.String)
@@ -54,20 +54,20 @@ func TestNoRecordMeetsAGlobalTableThatIsStillLoading(t *testing.T) {
 				value = nil
 				delete(rows, key)
 			}
-			topologytest.SendTo(c, topology.WithTombstones(intsB), int(key)%options.InputPartitions["b"], key, value)
+			c.SendTo(topology.WithTombstones(intsB), int(key)%options.InputPartitions["b"], key, value)
 		}
 		c.Restart()
 		var inner, left []string
 		for key := range int64(31) {
-			topologytest.Send(c, intsA, key, key)
+			c.Send(intsA, key, key)
 			value, found := rows[key]
 			if left = append(left, fmt.Sprint(key, value, found)); found {
 				inner = append(inner, fmt.Sprint(key, value, true))
 			}
 		}
 		c.Run()
-		expectSameElements(t, "inner join", topologytest.Values(c, innerGlobal), inner)
-		expectSameElements(t, "left join", topologytest.Values(c, leftGlobal), left)
+		expectSameElements(t, "inner join", c.Values(innerGlobal), inner)
+		expectSameElements(t, "left join", c.Values(leftGlobal), left)
 	})
 }
 
@@ -76,31 +76,31 @@ func TestGlobalTableThatLastChangedAMonthAgoHoldsNoWindowOpen(t *testing.T) {
 		c := topologytest.New(t, func(b *topology.Builder) {
 			joined := processors.JoinGlobal(readTimedInts(b, 0), topology.ReadGlobalTable(b, intsB), func(int64) int64 { return 7 })
 			counts, late := processors.Count(joined, "op", processors.Tumbling(time.Second))
-			processors.Map(counts, func(_ int64, w processors.Windowed[int64]) string { return fmt.Sprint(w.Value) }).To(innerGlobal)
+			counts.Map(func(_ int64, w processors.Windowed[int64]) string { return fmt.Sprint(w.Value) }).To(innerGlobal)
 			late.Discard()
 		}, topologytest.Options{Seed: seed})
-		topologytest.Send(c, intsB, 7, 70)
+		c.Send(intsB, 7, 70)
 		c.Restart()
 		inAMonth := c.Now().AddDate(0, 1, 0)
 		c.Advance(inAMonth.Sub(c.Now()))
 		now := inAMonth.UnixMilli()
-		topologytest.Send(c, intsA, 1, now-1000, now-1, now)
+		c.Send(intsA, 1, now-1000, now-1, now)
 		c.Run()
-		expectDeepEqual(t, "counts", topologytest.Values(c, innerGlobal), []string{"2"})
+		expectDeepEqual(t, "counts", c.Values(innerGlobal), []string{"2"})
 	}
 }
 
 func TestGlobalRowsChangeAndAnUndecodableOneFailsOnlyItsOwnLookups(t *testing.T) {
 	c := topologytest.New(t, globalJoins, topologytest.Options{Partitions: 1})
 	c.SendBytes("b", 0, []byte("no number"), []byte("1"))
-	topologytest.Send(c, intsB, 2, 20)
+	c.Send(intsB, 2, 20)
 	for _, value := range [][]byte{[]byte("10"), []byte("ten"), []byte("11"), nil} {
 		c.SendBytes("b", 0, []byte("1"), value)
 		c.Run()
-		topologytest.Send(c, intsA, 0, 1, 2)
+		c.Send(intsA, 0, 1, 2)
 		c.Run()
 	}
-	expectDeepEqual(t, "results", topologytest.Values(c, leftGlobal),
+	expectDeepEqual(t, "results", c.Values(leftGlobal),
 		[]string{"1 10 true", "2 20 true", "2 20 true", "1 11 true", "2 20 true", "1 0 false", "2 20 true"})
 	if dead := c.DeadLetters(); len(dead) != 1 || dead[0].Value != "1" || !strings.Contains(dead[0].Headers["cause"], "its row at b:0:3") {
 		t.Errorf("the dead letters are %v", dead)
@@ -110,13 +110,13 @@ func TestGlobalRowsChangeAndAnUndecodableOneFailsOnlyItsOwnLookups(t *testing.T)
 func TestLaterGlobalRowWinsWhenAKeyMovesToAnotherPartition(t *testing.T) {
 	for newer := range 2 {
 		c := topologytest.New(t, globalJoins, topologytest.Options{InputPartitions: map[string]int{"b": 2}})
-		topologytest.SendTo(c, intsB, 1-newer, 1, 10)
+		c.SendTo(intsB, 1-newer, 1, 10)
 		c.Advance(time.Second)
-		topologytest.SendTo(c, intsB, newer, 1, 11)
+		c.SendTo(intsB, newer, 1, 11)
 		c.Restart()
-		topologytest.Send(c, intsA, 0, 1)
+		c.Send(intsA, 0, 1)
 		c.Run()
-		expectDeepEqual(t, "results", topologytest.Values(c, leftGlobal), []string{"1 11 true"})
+		expectDeepEqual(t, "results", c.Values(leftGlobal), []string{"1 11 true"})
 	}
 }
 
@@ -134,13 +134,13 @@ func TestGlobalRowStaysDeletedWhenAnOlderOneLoadsLaterFromAnotherPartition(t *te
 	names := topology.NewTopic("names", codec.String, codec.String)
 	c := topologytest.New(t, func(b *topology.Builder) {
 		named := processors.LeftJoinGlobal(topology.Read(b, leftEvents), topology.ReadGlobalTable(b, names), event.key)
-		processors.Map(named, func(_ string, j processors.Joined[event, string]) string { return j.Left.ID + "+" + j.Right }).To(pairLines)
+		named.Map(func(_ string, j processors.Joined[event, string]) string { return j.Left.ID + "+" + j.Right }).To(pairLines)
 	}, topologytest.Options{InputPartitions: map[string]int{"names": 2}})
-	topologytest.SendTo(c, names, 1, "k", "old")
+	c.SendTo(names, 1, "k", "old")
 	c.Advance(time.Second)
 	c.SendBytes("names", 0, []byte("k"), nil)
 	c.Restart()
 	sendAt(c, leftEvents, 0, 1)
 	c.Run()
-	expectSameElements(t, "results", topologytest.Values(c, pairLines), []string{"1+"})
+	expectSameElements(t, "results", c.Values(pairLines), []string{"1+"})
 }

@@ -59,7 +59,7 @@ func (k *Keyed[K, Out]) Header(name string) (value []byte, found bool) { return 
 
 // SetHeader sets a header on all that the handler emits from here on. It keeps value.
 func (k *Keyed[K, Out]) SetHeader(name string, value []byte) {
-	k.meta.Headers = withHeader(k.meta.Headers, name, value)
+	k.meta = k.meta.WithHeader(name, value)
 }
 
 // Emit sends a value, with the key, time and headers in hand.
@@ -119,7 +119,7 @@ func (k *Keyed[K, Out]) CancelWallTimer(at int64) {
 }
 
 // A SideOutput is a further output of a keyed processor. Declare a variable, open it in
-// the processor's setup with [OpenSide], and take its stream after [Process] has returned.
+// the processor's setup with [Keyed.OpenSide], and take its stream after [Process] has returned.
 type SideOutput[K comparable, V any] struct {
 	output topology.Output[K, V]
 }
@@ -136,14 +136,14 @@ type SideEmitter[K comparable, V any] struct {
 }
 
 // OpenSide opens a side output. The label says what it carries, in the plural: "refunds".
-func OpenSide[K comparable, V, Out any](k *Keyed[K, Out], side *SideOutput[K, V], label string) SideEmitter[K, V] {
+func (k *Keyed[K, Out]) OpenSide[V any](side *SideOutput[K, V], label string) SideEmitter[K, V] {
 	k.requireSetup("side output", label)
 	if k.ctx != nil {
 		return SideEmitter[K, V]{k.ctx, &k.key, &k.meta, side.output.Open(k.ctx)}
 	}
 	k.declarations = append(k.declarations, func(o *topology.Operator) {
 		o.Require(side.Stream().Builder() == nil, "the side output for %s is in use; declare a variable for each, where the topology is built", label)
-		side.output = topology.AddOutput[K, V](o, label)
+		side.output = o.AddOutput[K, V](label)
 	})
 	return SideEmitter[K, V]{}
 }

@@ -31,7 +31,8 @@ func emitLate[K, V any](ctx *topology.Context, out *topology.Emitter[K, V], r *t
 	if reason == ReasonUnmatched {
 		meta = window.resultMeta(&meta)
 	}
-	meta.Headers = append(withoutHeaders(meta.Headers, LateHeaders()),
+	meta = meta.WithoutHeaders(LateHeaders()...)
+	meta.Headers = append(meta.Headers,
 		topology.Header{Key: "origin", Value: []byte(ctx.OriginText(r.Origin))},
 		topology.Header{Key: "window", Value: []byte(windowText)},
 		topology.Header{Key: "watermark", Value: []byte(watermarkText)},

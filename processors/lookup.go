@@ -32,11 +32,11 @@ func Lookup[K comparable, V, R any](stream topology.Stream[K, V], name string, f
 	o.Require(find != nil, "the function is nil")
 	o.Require(patience >= 0, "patience is %v; want zero or more", patience)
 	o.Check(changelog.Check[uint64, topology.Record[K, V]]())
-	in, out := topology.AddInput(o, stream), topology.AddOutput[K, Joined[V, R]](o, "results")
+	in, out := o.AddInput(stream), o.AddOutput[K, Joined[V, R]]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		l := &lookupTask[K, V, R]{
-			caller: caller{ctx: ctx, trouble: "the lookup failed, and its records wait until it works"},
-			find:   find, patience: patience.Milliseconds(), out: out.Open(ctx),
+			ctx: ctx, trouble: "the lookup failed, and its records wait until it works",
+			find: find, patience: patience.Milliseconds(), out: out.Open(ctx),
 			stored:    changelog.NewTable[uint64, topology.Record[K, V]](ctx.State(), "waiting"),
 			spanTable: changelog.NewTable[struct{}, lookupSpan](ctx.State(), "span"),
 			deadlines: changelog.NewTable[uint64, int64](ctx.State(), "deadlines"),
@@ -225,7 +225,7 @@ func (l *lookupTask[K, V, R]) giveUp(w *waitingKey[K, V], askedAt int64) (expire
 }
 
 func (l *lookupTask[K, V, R]) resolve(r *waitingRecord[K, V], joined Joined[V, R], failure error) {
-	topology.Attempt(l.ctx, &r.Record, func() error {
+	l.ctx.Attempt(&r.Record, func() error {
 		if failure == nil {
 			l.out.Emit(r.Key, joined, &r.Meta)
 		}

@@ -34,7 +34,7 @@ func onTables(name string, operator func(a, b intTable)) operatorLoad {
 func counting(name string, extend func(*textKeyed, *intHandlers), ttl ...processors.TTL) operatorLoad {
 	return onStream(name, func(s intStream) {
 		processors.Process(s, "op", func(k *textKeyed) intHandlers {
-			count := processors.NewValue[int](k, "count", ttl...)
+			count := k.NewValue[int]("count", ttl...)
 			handlers := intHandlers{OnRecord: func(int64) error {
 				n, _ := count.Get()
 				count.Set(n + 1)
@@ -53,13 +53,13 @@ func sameInt(v int64) int64 { return v }
 var operatorLoads = []operatorLoad{
 	onStream("Repartition", func(s intStream) { s.Repartition("op").Discard() }),
 	onStream("Stateless", func(s intStream) {
-		even, odd := processors.Branch(processors.Map(s, addInts), func(_, v int64) bool { return v%2 == 0 })
-		even = processors.FlatMap(even, func(_, v int64, emit func(int64)) error { emit(v); return nil })
-		odd = processors.TryMap(odd.Filter(func(_, v int64) bool { return v > 0 }), func(_, v int64) (int64, error) { return v, nil })
-		processors.Rekey(even.Merge(odd), sameInt).Discard()
+		even, odd := s.Map(addInts).Branch(func(_, v int64) bool { return v%2 == 0 })
+		even = even.FlatMap(func(_, v int64, emit func(int64)) error { emit(v); return nil })
+		odd = odd.Filter(func(_, v int64) bool { return v > 0 }).TryMap(func(_, v int64) (int64, error) { return v, nil })
+		even.Merge(odd).Rekey(sameInt).Discard()
 	}),
 	onStream("Headers", func(s intStream) {
-		processors.RemoveHeaders(processors.SetHeader(s, "h", func(_, _ int64) string { return "v" }), "h").Discard()
+		s.SetHeader("h", func(_, _ int64) string { return "v" }).RemoveHeaders("h").Discard()
 	}),
 	onStream("Aggregate", func(s intStream) { processors.Aggregate(s, "op", addInts).Discard() }),
 	onStream("Reduce", func(s intStream) { processors.Reduce(s, "op", addInts).Discard() }),
@@ -72,7 +72,7 @@ var operatorLoads = []operatorLoad{
 		h.OnTimer = func(int64) error { return nil }
 	}),
 	counting("OrderedMap", func(k *textKeyed, h *intHandlers) {
-		m := processors.NewOrderedMap[int64, int64](k, "m")
+		m := k.NewOrderedMap[int64, int64]("m")
 		h.OnRecord = func(at int64) error {
 			for previous := range m.DownFrom(at) {
 				m.Put(previous, at)
@@ -86,8 +86,8 @@ var operatorLoads = []operatorLoad{
 		processors.Deduplicate(s, "op", sameInt, processors.EventTimeTTL(time.Second)).Discard()
 	}),
 	onStream("TopN", func(s intStream) {
-		results := processors.Map(s, func(key, at int64) processors.Windowed[int64] {
-			return processors.Windowed[int64]{Window: processors.Window{Start: endOfSecond(at) - 1000, End: endOfSecond(at)}, Value: key * 7919 % 1009}
+		results := s.Map(func(key, at int64) processors.Windowed[int64] {
+			return processors.Windowed[int64]{Start: endOfSecond(at) - 1000, End: endOfSecond(at), Value: key * 7919 % 1009}
 		})
 		top, late := processors.TopN(results, "op", 10, func(_, _ int64) int64 { return 0 }, cmp.Compare)
 		top.Discard()
@@ -98,7 +98,7 @@ var operatorLoads = []operatorLoad{
 	}),
 	onTables("FilterAndMapTable", func(a, b intTable) {
 		a.Filter(func(_, v int64) bool { return v%2 == 0 }).Changes().Discard()
-		processors.MapTable(b, addInts).Changes().Discard()
+		b.Map(addInts).Changes().Discard()
 	}),
 	{"Regroup", false, func(b *topology.Builder, _ int64) {
 		processors.Regroup(processors.ReadTable(b, intsA), "op", func(_, v int64) int64 { return v % 100 }, addInts, subtractInts).Changes().Discard()
@@ -114,7 +114,7 @@ var operatorLoads = []operatorLoad{
 	}},
 	// The left rows are as many as the times, so one hot key is a foreign row that all refer to.
 	{"JoinForeignKey", true, func(b *topology.Builder, keys int64) {
-		left := processors.ToTable(processors.Rekey(topology.Read(b, intsA), sameInt))
+		left := processors.ToTable(topology.Read(b, intsA).Rekey(sameInt))
 		processors.JoinForeignKey(left, processors.ReadTable(b, intsB), "op", func(v int64) (int64, bool) { return v % keys, true }).Changes().Discard()
 	}},
 }
@@ -142,7 +142,7 @@ func (load operatorLoad) measure(b *testing.B, keys, records int64) {
 			if load.paired {
 				topic, n = []intTopic{intsA, intsB}[i%2], i/2
 			}
-			if topologytest.Send(c, topic, n%keys, 1000+i/10); i%batch == batch-1 {
+			if c.Send(topic, n%keys, 1000+i/10); i%batch == batch-1 {
 				start := time.Now()
 				c.Run()
 				spent += time.Since(start)

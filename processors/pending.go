@@ -50,7 +50,7 @@ func (p *pendingRecords[K, V]) update(key K, meta *topology.Meta) (value *V, exi
 	if !existed {
 		position = len(p.records)
 		p.position[key] = position
-		p.records = append(p.records, topology.Record[K, V]{Key: key, Meta: topology.Meta{Time: topology.NoTime, Watermark: topology.NoTime}})
+		p.records = append(p.records, topology.Record[K, V]{Key: key, Time: topology.NoTime, Watermark: topology.NoTime})
 	}
 	r := &p.records[position]
 	if p.journal.Settled(&p.lastSeen) {

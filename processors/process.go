@@ -39,9 +39,9 @@ type Handlers[V any] struct {
 }
 
 // Process runs code of your own for each key, with state and timers. setup opens the state
-// ([NewValue], [NewMap], [NewOrderedMap]) and side outputs ([OpenSide]), and returns the
-// handlers. It runs once for each task, and once while the topology is built, so it should
-// do nothing else.
+// ([Keyed.NewValue], [Keyed.NewMap], [Keyed.NewOrderedMap]) and side outputs ([Keyed.OpenSide]),
+// and returns the handlers. It runs once for each task, and once while the topology is built, so
+// it should do nothing else.
 //
 // It keeps state, and repartitions a stream that is not partitioned yet.
 func Process[K comparable, V, Out any](stream topology.Stream[K, V], name string, setup func(*Keyed[K, Out]) Handlers[V]) topology.Stream[K, Out] {
@@ -71,7 +71,7 @@ func processAs[K comparable, V, Out any](stream topology.Stream[K, V], spec topo
 		mistakes = append(mistakes, codec.Check(topology.RecordCodec[K, V]()))
 	}
 	o.Check(errors.Join(mistakes...))
-	in, out := topology.AddInput(o, stream), topology.AddOutput[K, Out](o, "results")
+	in, out := o.AddInput(stream), o.AddOutput[K, Out]("results")
 	for _, declare := range trial.declarations {
 		declare(o)
 	}
@@ -229,7 +229,7 @@ func (p *processTask[K, V, Out]) runEventTime(progress topology.Progress) (hold 
 		}
 		p.watermark, p.worked = max(p.watermark, min(turn, limits.watermark)), true
 		record := p.queue.take()
-		topology.Attempt(p.ctx, record, func() error { return p.handle(record) })
+		p.ctx.Attempt(record, func() error { return p.handle(record) })
 	}
 }
 
@@ -257,5 +257,5 @@ func (p *processTask[K, V, Out]) runWallTimers(watermark int64) (done bool) {
 func (p *processTask[K, V, Out]) call(handler func(int64) error, timer appointment[K], meta topology.Meta) {
 	p.key, p.meta = timer.Key, meta
 	subject := topology.Record[K, appointment[K]]{Key: timer.Key, Value: timer, Meta: meta}
-	topology.Attempt(p.ctx, &subject, func() error { return handler(timer.At) })
+	p.ctx.Attempt(&subject, func() error { return handler(timer.At) })
 }

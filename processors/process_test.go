@@ -43,7 +43,7 @@ func sendTimed(t *rapid.T, c *topologytest.Cluster, topic intTopic, options topo
 		r.partition = rapid.IntRange(0, len(watermarks)-1).Draw(t, "partition")
 		r.watermark = watermarks[r.partition]
 		watermarks[r.partition] = max(r.watermark, r.at-delay)
-		topologytest.SendTo(c, topic, r.partition, r.key, r.at)
+		c.SendTo(topic, r.partition, r.key, r.at)
 		records = append(records, r)
 	}
 	slices.SortStableFunc(records, func(a, b timedInt) int { return cmp.Or(cmp.Compare(a.turn(), b.turn()), a.partition-b.partition) })
@@ -66,7 +66,7 @@ func TestAppendAddsToAListWithOrWithoutATTL(t *testing.T) {
 			out := topology.NewTopic("out", codec.Int64, codec.String)
 			c := topologytest.New(t, func(b *topology.Builder) {
 				processors.Process(topology.Read(b, intsA), "lists", func(k *processors.Keyed[int64, string]) processors.Handlers[int64] {
-					lists := processors.NewMap[bool, []int64](k, "by-parity", ttl...)
+					lists := k.NewMap[bool, []int64]("by-parity", ttl...)
 					return processors.Handlers[int64]{OnRecord: func(n int64) error {
 						before := processors.Append(lists, n%2 == 0, n)
 						list, _ := lists.Get(n%2 == 0)
@@ -75,9 +75,9 @@ func TestAppendAddsToAListWithOrWithoutATTL(t *testing.T) {
 					}}
 				}).To(out)
 			}, topologytest.Options{})
-			topologytest.Send(c, intsA, 1, 1, 2, 3, 5)
+			c.Send(intsA, 1, 1, 2, 3, 5)
 			c.Run()
-			if got := fmt.Sprint(topologytest.Values(c, out)); got != "[0 [1] 0 [2] 3 [1 3] 4 [1 3 5]]" {
+			if got := fmt.Sprint(c.Values(out)); got != "[0 [1] 0 [2] 3 [1 3] 4 [1 3 5]]" {
 				t.Errorf("got %s", got)
 			}
 		})
@@ -89,7 +89,7 @@ func TestProcessWithTimersEqualsABatchCalculation(t *testing.T) {
 		options, gap := drawUnruly(t, "a"), rapid.Int64Range(1, 500).Draw(t, "gap")
 		// Each record moves its key's one timer. A record whose time divides by 11 fails.
 		c := processInts(t, options, func(k *textKeyed) intHandlers {
-			timer := processors.NewValue[int64](k, "timer")
+			timer := k.NewValue[int64]("timer")
 			return intHandlers{
 				DrainUntil: endOfSecond,
 				OnRecord: func(at int64) error {
@@ -136,7 +136,7 @@ func TestProcessWithTimersEqualsABatchCalculation(t *testing.T) {
 		}
 		fire(endOfSecond(greatest))
 		expectDeepEqual(t, "calls", valuesByKey(c, textOut), want)
-		expectDeepEqual(t, "state", topologytest.State[int64, int64](c, "op", "timer"), timers)
+		expectDeepEqual(t, "state", c.State[int64, int64]("op", "timer"), timers)
 		sizes := c.StateSizes("op")
 		expectDeepEqual(t, "dead letters, timers and queue", []int{len(c.DeadLetters()), sizes[".timers"], sizes[".queue"] + sizes[".cursor"]}, []int{failures, len(timers), 0})
 	})
@@ -150,7 +150,7 @@ func TestEventTimeTTLAndDeduplicateEqualABatchCalculation(t *testing.T) {
 			stream := readTimedInts(b, 50).Repartition("shared")
 			processors.Deduplicate(stream, "firsts", func(at int64) int64 { return at % 2 }, ttl).To(intsOut)
 			processors.Process(stream, "runs", func(k *textKeyed) intHandlers {
-				run := processors.NewValue[int](k, "run", ttl)
+				run := k.NewValue[int]("run", ttl)
 				return intHandlers{OnRecord: func(int64) error {
 					length, _ := run.Get()
 					run.Set(length + 1)
@@ -161,7 +161,7 @@ func TestEventTimeTTLAndDeduplicateEqualABatchCalculation(t *testing.T) {
 		}, options)
 		records := sendTimed(t, c, intsA, options, 50, 300)
 		const lastKey, lastTime = 9, 1_000_000
-		topologytest.SendTo(c, intsA, 0, lastKey, lastTime)
+		c.SendTo(intsA, 0, lastKey, lastTime)
 		c.Drain()
 
 		firsts, runs, seen, renewed, lengths := map[int64][]int64{}, map[int64][]string{}, map[[2]int64]int64{}, intRows{}, intRows{}
@@ -189,15 +189,15 @@ func TestWallClockTTLDeletesStateOfKeysThatNeverComeAgain(t *testing.T) {
 	c := topologytest.New(t, func(b *topology.Builder) {
 		processors.Deduplicate(topology.Read(b, intsA), "op", func(v int64) int64 { return v }, processors.WallClockTTL(time.Minute)).To(intsOut)
 	}, topologytest.Options{})
-	topologytest.Send(c, intsA, 1, 7, 7, 8)
+	c.Send(intsA, 1, 7, 7, 8)
 	c.Advance(59 * time.Second)
 	c.Restart()
-	topologytest.Send(c, intsA, 1, 7)
+	c.Send(intsA, 1, 7)
 	c.Advance(time.Second)
 	expectDeepEqual(t, "state", c.StateSizes("op"), map[string]int{})
-	topologytest.Send(c, intsA, 1, 7)
+	c.Send(intsA, 1, 7)
 	c.Run()
-	expectDeepEqual(t, "values", topologytest.Values(c, intsOut), []int64{7, 8, 7})
+	expectDeepEqual(t, "values", c.Values(intsOut), []int64{7, 8, 7})
 }
 
 func TestWallTimersFireOnceAcrossARestartUnlessCancelled(t *testing.T) {
@@ -212,11 +212,11 @@ func TestWallTimersFireOnceAcrossARestartUnlessCancelled(t *testing.T) {
 			OnWallTimer: func(at int64) error { k.Emit(fmt.Sprint(at, k.Now(), k.Time())); return nil },
 		}
 	})
-	topologytest.Send(c, intsA, 1, 500)
+	c.Send(intsA, 1, 500)
 	c.Advance(1900 * time.Millisecond)
 	c.Restart()
 	c.Advance(5 * time.Second)
-	expectDeepEqual(t, "calls", topologytest.Values(c, textOut), []string{"3000 3000 500"})
+	expectDeepEqual(t, "calls", c.Values(textOut), []string{"3000 3000 500"})
 	expectDeepEqual(t, "state", c.StateSizes("op"), map[string]int{})
 }
 
@@ -227,7 +227,7 @@ func TestOrderedMapEqualsASortedMap(t *testing.T) {
 		ttl := rapid.SliceOfN(rapid.Just(processors.WallClockTTL(time.Hour)), 0, 1).Draw(t, "ttl")
 		c := topologytest.New(t, func(b *topology.Builder) {
 			processors.Process(topology.Read(b, intsA), "op", func(k *textKeyed) intHandlers {
-				m := processors.NewOrderedMap[int64, int64](k, "m", ttl...)
+				m := k.NewOrderedMap[int64, int64]("m", ttl...)
 				list := func(entries func(func(int64, int64) bool)) (listed []int64) {
 					for entry := range entries {
 						listed = append(listed, entry)
@@ -250,7 +250,7 @@ func TestOrderedMapEqualsASortedMap(t *testing.T) {
 		sets, want := map[int64]map[int64]bool{}, map[int64][]string{}
 		for _, v := range rapid.SliceOfN(rapid.Int64Range(-5, 5), 0, 60).Draw(t, "values") {
 			key := keys.Draw(t, "key")
-			topologytest.Send(c, intsA, key, v)
+			c.Send(intsA, key, v)
 			if v == 0 || sets[key] == nil {
 				sets[key] = map[int64]bool{}
 			}
@@ -283,7 +283,7 @@ func TestCommitsComeBetweenTheTimersOfOneBurstAndEachFiresOnce(t *testing.T) {
 					return nil
 				},
 				OnTimer: func(at int64) error {
-					if at == 1000+timers && len(topologytest.Read(c, textOut)) > 0 {
+					if at == 1000+timers && len(c.Read(textOut)) > 0 {
 						interrupted = true // earlier timers have committed
 					}
 					k.Emit(fmt.Sprint(at))
@@ -291,9 +291,9 @@ func TestCommitsComeBetweenTheTimersOfOneBurstAndEachFiresOnce(t *testing.T) {
 				},
 			}
 		})
-		topologytest.Send(c, intsA, 1, 1000, 1_000_000)
+		c.Send(intsA, 1, 1000, 1_000_000)
 		c.Run()
-		fired := topologytest.Values(c, textOut)
+		fired := c.Values(textOut)
 		expectDeepEqual(t, "timers fired", len(fired), timers)
 		for i, at := range fired {
 			expectDeepEqual(t, "timer", at, fmt.Sprint(1001+i))
@@ -309,18 +309,18 @@ func TestWronglyDatedRecordInADrainHoldsUpNoLaterRecord(t *testing.T) {
 			OnTimer:  func(int64) error { return nil },
 		}
 	})
-	topologytest.Send(c, intsA, 1, 1000, 9_000_000)
+	c.Send(intsA, 1, 1000, 9_000_000)
 	c.Drain()
-	topologytest.Send(c, intsA, 1, 2010, 2000, 3000)
+	c.Send(intsA, 1, 2010, 2000, 3000)
 	c.Run()
-	expectDeepEqual(t, "calls", topologytest.Values(c, textOut), []string{"1000 1000", "9000000 1000", "2000 2000", "2010 2010"})
+	expectDeepEqual(t, "calls", c.Values(textOut), []string{"1000 1000", "9000000 1000", "2000 2000", "2010 2010"})
 }
 
 func TestSideOutputsCarryHeadersAndFailWithTheRecord(t *testing.T) {
 	c := topologytest.New(t, func(b *topology.Builder) {
 		var side processors.SideOutput[int64, int64]
 		processors.Process(topology.Read(b, intsA), "op", func(k *textKeyed) intHandlers {
-			aside := processors.OpenSide(k, &side, "copies")
+			aside := k.OpenSide(&side, "copies")
 			return intHandlers{OnRecord: func(v int64) error {
 				trace, _ := k.Header("trace")
 				k.SetHeader("trace", []byte(string(trace)+"+op"))
@@ -335,8 +335,8 @@ func TestSideOutputsCarryHeadersAndFailWithTheRecord(t *testing.T) {
 		c.SendBytes("a", 0, []byte("1"), []byte(value), topology.Header{Key: "trace", Value: []byte("t")})
 	}
 	c.Run()
-	expectDeepEqual(t, "side values", topologytest.Values(c, intsOut), []int64{5})
-	expectDeepEqual(t, "headers", topologytest.Read(c, intsOut)[0].Headers, map[string]string{"trace": "t+op"})
+	expectDeepEqual(t, "side values", c.Values(intsOut), []int64{5})
+	expectDeepEqual(t, "headers", c.Read(intsOut)[0].Headers, map[string]string{"trace": "t+op"})
 }
 
 func TestMistakesInKeyedProcessorsAndTablesAreReportedAtBuild(t *testing.T) {
@@ -344,9 +344,9 @@ func TestMistakesInKeyedProcessorsAndTablesAreReportedAtBuild(t *testing.T) {
 		values, table := topology.Read(b, intsA), processors.ReadTable(b, intsB)
 		var side processors.SideOutput[int64, int64]
 		processors.Process(values, "p", func(k *textKeyed) intHandlers {
-			processors.NewValue[func()](k, "code")
-			processors.NewValue[int](k, "count", processors.WallClockTTL(0))
-			processors.OpenSide(k, &side, "refunds")
+			k.NewValue[func()]("code")
+			k.NewValue[int]("count", processors.WallClockTTL(0))
+			k.OpenSide(&side, "refunds")
 			return intHandlers{DrainUntil: endOfSecond}
 		}).Discard()
 		processors.Deduplicate[int64, int64, int64](values, "d", nil, processors.EventTimeTTL(time.Hour)).Discard()
@@ -365,14 +365,14 @@ func TestMistakesInKeyedProcessorsAndTablesAreReportedAtBuild(t *testing.T) {
 
 func TestOpeningStateInAHandlerStopsTheService(t *testing.T) {
 	for kind, open := range map[string]func(*textKeyed){
-		"value":       func(k *textKeyed) { processors.NewValue[int](k, "late") },
-		"ordered map": func(k *textKeyed) { processors.NewOrderedMap[int, int](k, "late") },
-		"side output": func(k *textKeyed) { processors.OpenSide(k, new(processors.SideOutput[int64, int]), "late") },
+		"value":       func(k *textKeyed) { k.NewValue[int]("late") },
+		"ordered map": func(k *textKeyed) { k.NewOrderedMap[int, int]("late") },
+		"side output": func(k *textKeyed) { k.OpenSide(new(processors.SideOutput[int64, int]), "late") },
 	} {
 		c := processInts(t, topologytest.Options{}, func(k *textKeyed) intHandlers {
 			return intHandlers{OnRecord: func(int64) error { open(k); return nil }}
 		})
-		topologytest.Send(c, intsA, 1, 1000)
+		c.Send(intsA, 1, 1000)
 		if err := c.Stopped(); err == nil || !strings.Contains(err.Error(), `"late" was opened in a handler`) {
 			t.Errorf("%s: it stopped with %v", kind, err)
 		}
@@ -382,7 +382,7 @@ func TestOpeningStateInAHandlerStopsTheService(t *testing.T) {
 // countBySecond counts each key's on-time records in windows of a second, on Process.
 func countBySecond(stream intStream) topology.Stream[int64, processors.Windowed[int64]] {
 	return processors.Process(stream, "counts", func(k *processors.Keyed[int64, processors.Windowed[int64]]) intHandlers {
-		counts := processors.NewMap[int64, int64](k, "counts")
+		counts := k.NewMap[int64, int64]("counts")
 		return intHandlers{
 			DrainUntil: endOfSecond,
 			OnRecord: func(int64) error {
@@ -396,7 +396,7 @@ func countBySecond(stream intStream) topology.Stream[int64, processors.Windowed[
 			OnTimer: func(end int64) error {
 				count, _ := counts.Get(end)
 				counts.Delete(end)
-				k.EmitAt(end-1, processors.Windowed[int64]{Window: processors.Window{Start: end - 1000, End: end}, Value: count})
+				k.EmitAt(end-1, processors.Windowed[int64]{Start: end - 1000, End: end, Value: count})
 				return nil
 			},
 		}
@@ -432,7 +432,7 @@ func TestTopNEqualsABatchCalculation(t *testing.T) {
 			}
 			for group, all := range byGroup {
 				slices.SortFunc(all, func(a, b processors.Ranked[int64, int64]) int { return int(cmp.Or(b.Value-a.Value, a.Key-b.Key)) })
-				want[group] = append(want[group], processors.Windowed[ranking]{Window: processors.Window{Start: end - 1000, End: end}, Value: all[:min(n, len(all))]})
+				want[group] = append(want[group], processors.Windowed[ranking]{Start: end - 1000, End: end, Value: all[:min(n, len(all))]})
 			}
 		}
 		expectDeepEqual(t, "rankings", valuesByKey(c, rankings), want)

@@ -16,7 +16,7 @@ import (
 // events, let a change win whichever comes first.
 func Scan[V any](b *topology.Builder, name string, scanner topology.Scanner[V]) topology.Stream[struct{}, V] {
 	o := topology.NewOperator(b, topology.Spec{Kind: "Scan", Name: name, Stateful: true, Standalone: true, Removable: true})
-	out := topology.AddOutput[struct{}, V](o, "rows")
+	out := o.AddOutput[struct{}, V]("rows")
 	o.OnOpen(func(ctx *topology.Context) {
 		s := &scanTask[V]{
 			ctx: ctx, scanner: scanner, out: out.Open(ctx),

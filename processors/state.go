@@ -15,7 +15,7 @@ type Value[K comparable, V any] struct {
 
 // NewValue opens the value state called name, with a TTL if one is given. Values take
 // codec.Binary's form, and are limited to changelog.MaxEntryBytes.
-func NewValue[V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) Value[K, V] {
+func (k *Keyed[K, Out]) NewValue[V any](name string, ttl ...TTL) Value[K, V] {
 	return Value[K, V]{&k.key, newExpiring[K, V](k, name, ttl)}
 }
 
@@ -36,7 +36,7 @@ type MapState[K comparable, E, V any] struct {
 }
 
 // NewMap opens the map state called name, from E to V. A TTL applies to each entry.
-func NewMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) MapState[K, E, V] {
+func (k *Keyed[K, Out]) NewMap[E, V any](name string, ttl ...TTL) MapState[K, E, V] {
 	return MapState[K, E, V]{&k.key, newExpiring[changelog.GroupKey[K, E], V](k, name, ttl)}
 }
 
@@ -80,7 +80,7 @@ type OrderedMap[K comparable, E, V any] struct {
 
 // NewOrderedMap opens the ordered map state called name, from E to V. A TTL applies to
 // each entry.
-func NewOrderedMap[E, V any, K comparable, Out any](k *Keyed[K, Out], name string, ttl ...TTL) OrderedMap[K, E, V] {
+func (k *Keyed[K, Out]) NewOrderedMap[E, V any](name string, ttl ...TTL) OrderedMap[K, E, V] {
 	k.requireSetup("state", name)
 	var m OrderedMap[K, E, V]
 	if m.key = &k.key; len(ttl) == 0 {

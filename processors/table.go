@@ -31,8 +31,8 @@ func ReadTable[K comparable, V any](b *topology.Builder, topic topology.Topic[K,
 		nullableKeys = codec.Nullable(keys)
 	}
 	records := topology.Read(b, topology.NewTopic(topic.Name(), nullableKeys, values))
-	return TableOfChanges(transform(records, topology.Spec{Kind: "ReadTable"}, true,
-		func(r *topology.Record[*K, *V], out *topology.Emitter[K, Change[V]], _ *topology.Context) error {
+	return TableOfChanges(topology.NewOperator(b, topology.Spec{Kind: "ReadTable"}).Transform(records,
+		func(_ *topology.Context, r *topology.Record[*K, *V], out *topology.Emitter[K, Change[V]]) error {
 			switch {
 			case r.Key == nil:
 				return errors.New("the key is null, and a table's rows are known by their keys")
@@ -48,7 +48,7 @@ func ReadTable[K comparable, V any](b *topology.Builder, topic topology.Topic[K,
 // ToTable takes each record of a stream, such as the results of an aggregate, as the new
 // row of its key. It keeps no state and does not repartition.
 func ToTable[K comparable, V any](stream topology.Stream[K, V]) Table[K, V] {
-	return TableOfChanges(Map(stream, func(_ K, value V) Change[V] { return Change[V]{Value: value} }))
+	return TableOfChanges(stream.Map(func(_ K, value V) Change[V] { return Change[V]{Value: value} }))
 }
 
 // TableOfChanges is [ToTable] for a stream that can delete rows too.
@@ -61,7 +61,7 @@ func (t Table[K, V]) Changes() topology.Stream[K, Change[V]] { return t.changes 
 
 // To writes the table to a compacted topic, with a tombstone for each delete.
 func (t Table[K, V]) To(topic topology.Topic[K, V]) {
-	Map(t.changes, func(_ K, change Change[V]) *V {
+	t.changes.Map(func(_ K, change Change[V]) *V {
 		if change.Deleted {
 			return nil
 		}
@@ -78,7 +78,7 @@ func (t Table[K, V]) Repartition(name string) Table[K, V] {
 // Filter keeps the rows for which keep is true: a change to any other row deletes it. It
 // keeps no state and does not repartition.
 func (t Table[K, V]) Filter(keep func(K, V) bool) Table[K, V] {
-	return changeRows(t, "FilterTable", keep != nil, func(key K, row V) Change[V] {
+	return t.changeRows("FilterTable", keep != nil, func(key K, row V) Change[V] {
 		if !keep(key, row) {
 			return Change[V]{Deleted: true}
 		}
@@ -86,14 +86,16 @@ func (t Table[K, V]) Filter(keep func(K, V) bool) Table[K, V] {
 	})
 }
 
-// MapTable replaces each row's value. It keeps no state and does not repartition.
-func MapTable[K comparable, V, W any](table Table[K, V], convert func(K, V) W) Table[K, W] {
-	return changeRows(table, "MapTable", convert != nil, func(key K, row V) Change[W] { return Change[W]{Value: convert(key, row)} })
+// Map replaces each row's value. It keeps no state and does not repartition.
+func (t Table[K, V]) Map[W any](convert func(K, V) W) Table[K, W] {
+	return t.changeRows("MapTable", convert != nil, func(key K, row V) Change[W] { return Change[W]{Value: convert(key, row)} })
 }
 
-func changeRows[K comparable, V, W any](table Table[K, V], kind string, hasFunction bool, convert func(K, V) Change[W]) Table[K, W] {
-	return TableOfChanges(transform(table.changes, topology.Spec{Kind: kind, KeepsKeys: true}, hasFunction,
-		func(r *topology.Record[K, Change[V]], out *topology.Emitter[K, Change[W]], _ *topology.Context) error {
+func (t Table[K, V]) changeRows[W any](kind string, hasFunction bool, convert func(K, V) Change[W]) Table[K, W] {
+	o := topology.NewOperator(t.changes.Builder(), topology.Spec{Kind: kind, KeepsKeys: true})
+	o.Require(hasFunction, "the function is nil")
+	return TableOfChanges(o.Transform(t.changes,
+		func(_ *topology.Context, r *topology.Record[K, Change[V]], out *topology.Emitter[K, Change[W]]) error {
 			change := Change[W]{Deleted: true}
 			if !r.Value.Deleted {
 				change = convert(r.Key, r.Value.Value)
@@ -107,8 +109,10 @@ func changeRows[K comparable, V, W any](table Table[K, V], kind string, hasFunct
 // has no value to date it, so it takes its record's Kafka timestamp. Where those are not
 // event times, mark deleted rows in their value instead, and Filter after EventTime.
 func (t Table[K, V]) EventTime(timeOf func(V) time.Time, delay time.Duration, options ...topology.TimeOption) Table[K, V] {
-	dated := transform(t.changes, topology.Spec{Kind: "DateChanges"}, timeOf != nil,
-		func(r *topology.Record[K, Change[V]], out *topology.Emitter[K, datedChange[V]], _ *topology.Context) error {
+	o := topology.NewOperator(t.changes.Builder(), topology.Spec{Kind: "DateChanges"})
+	o.Require(timeOf != nil, "the function is nil")
+	dated := o.Transform(t.changes,
+		func(_ *topology.Context, r *topology.Record[K, Change[V]], out *topology.Emitter[K, datedChange[V]]) error {
 			at := time.UnixMilli(r.Time)
 			if !r.Value.Deleted {
 				at = timeOf(r.Value.Value)
@@ -117,7 +121,7 @@ func (t Table[K, V]) EventTime(timeOf func(V) time.Time, delay time.Duration, op
 			return nil
 		})
 	timed := dated.EventTime(func(d datedChange[V]) time.Time { return d.at }, delay, options...)
-	return TableOfChanges(Map(timed, func(_ K, d datedChange[V]) Change[V] { return d.change }))
+	return TableOfChanges(timed.Map(func(_ K, d datedChange[V]) Change[V] { return d.change }))
 }
 
 type datedChange[V any] struct {

@@ -69,7 +69,7 @@ type tableCase struct {
 func joinCase(join func(a, b intTable) processors.Table[int64, intJoined], outer, foreign bool, stateful ...string) tableCase {
 	return tableCase{
 		func(a, b intTable) processors.Table[int64, string] {
-			return processors.MapTable(join(a, b), joinedText)
+			return join(a, b).Map(joinedText)
 		},
 		func(a, b intRows, key int64) (string, bool) {
 			left, hasLeft := a[key]
@@ -98,7 +98,7 @@ var tableCases = map[string]tableCase{
 	}, true, true, "op", "op-keys", "op-referrers"),
 	"FullJoinTables": {
 		func(a, b intTable) processors.Table[int64, string] {
-			return processors.MapTable(processors.FullJoinTables(a, b, "op"), func(_ int64, p processors.Paired[int64, int64]) string {
+			return processors.FullJoinTables(a, b, "op").Map(func(_ int64, p processors.Paired[int64, int64]) string {
 				return fmt.Sprint(p.Left, p.HasLeft, p.Right, p.HasRight)
 			})
 		},
@@ -114,7 +114,7 @@ var tableCases = map[string]tableCase{
 			b.Changes().Discard()
 			large := a.Filter(func(_, value int64) bool { return value >= 20 })
 			sums := processors.Regroup(large, "op", func(_, value int64) int64 { return value % 3 }, addInts, subtractInts)
-			return processors.MapTable(sums, func(_, sum int64) string { return fmt.Sprint(sum) })
+			return sums.Map(func(_, sum int64) string { return fmt.Sprint(sum) })
 		},
 		func(a, _ intRows, key int64) (string, bool) {
 			var sum int64
@@ -131,7 +131,7 @@ var tableCases = map[string]tableCase{
 		func(a, b intTable) processors.Table[int64, string] {
 			b.Changes().Discard()
 			a = a.Repartition("shared")
-			return processors.MapTable(processors.JoinForeignKey(a, a, "op", lastDigit), joinedText)
+			return processors.JoinForeignKey(a, a, "op", lastDigit).Map(joinedText)
 		},
 		func(a, _ intRows, key int64) (string, bool) {
 			left, hasLeft := a[key]
@@ -155,7 +155,7 @@ func TestTableOperatorsEqualABatchCalculationAndFreeTheirState(t *testing.T) {
 			change := func(side int, key int64, value *int64) {
 				topic := []intTopic{intsA, intsB}[side]
 				partition := (int(key) + side) % options.InputPartitions[topic.Name()] // each producer has its own hash
-				topologytest.SendTo(c, topology.WithTombstones(topic), partition, key, value)
+				c.SendTo(topology.WithTombstones(topic), partition, key, value)
 				if delete(rows[side], key); value != nil {
 					rows[side][key] = *value
 				}
@@ -167,7 +167,7 @@ func TestTableOperatorsEqualABatchCalculationAndFreeTheirState(t *testing.T) {
 						want[key] = row
 					}
 				}
-				expectDeepEqual(t, "rows", topologytest.Latest(c, textOut), want)
+				expectDeepEqual(t, "rows", c.Latest(textOut), want)
 			}
 			for range 2 {
 				for range rapid.IntRange(0, 60).Draw(t, "changes") {
@@ -203,35 +203,35 @@ func TestJoinIsRightWhenEqualPartitionCountsHaveDifferentHashes(t *testing.T) {
 	c := topologytest.New(t, tableCases["JoinTables"].declare, topologytest.Options{InputPartitions: map[string]int{"a": 3, "b": 3}})
 	want := map[int64]string{}
 	for key := range 9 {
-		topologytest.SendTo(c, intsA, key%3, int64(key), 1)
-		topologytest.SendTo(c, intsB, (key+1)%3, int64(key), 2)
+		c.SendTo(intsA, key%3, int64(key), 1)
+		c.SendTo(intsB, (key+1)%3, int64(key), 2)
 		want[int64(key)] = "1 2 true"
 	}
 	c.Run()
-	expectDeepEqual(t, "rows", topologytest.Latest(c, textOut), want)
+	expectDeepEqual(t, "rows", c.Latest(textOut), want)
 }
 
 func TestForeignKeyThatMovesToAnAbsentRowDeletesTheResult(t *testing.T) {
 	c := topologytest.New(t, tableCases["JoinForeignKey"].declare, topologytest.Options{})
-	topologytest.Send(c, intsB, 1, 500)
+	c.Send(intsB, 1, 500)
 	c.Run()
 	for _, value := range []int64{11, 12, 13} {
-		topologytest.Send(c, intsA, 7, value)
+		c.Send(intsA, 7, value)
 		c.Run()
 	}
-	expectDeepEqual(t, "changes", topologytest.Values(c, topology.WithTombstones(textOut)), []*string{new("11 500 true"), nil})
+	expectDeepEqual(t, "changes", c.Values(topology.WithTombstones(textOut)), []*string{new("11 500 true"), nil})
 }
 
 func TestForeignRowWithManyReferrersIsAnsweredOnceEachAcrossCommits(t *testing.T) {
 	const referrers = 5000
 	c := topologytest.New(t, tableCases["JoinForeignKey"].declare, topologytest.Options{Seed: 3})
 	for key := range int64(referrers) {
-		topologytest.Send(c, intsA, key, 1)
+		c.Send(intsA, key, 1)
 	}
 	c.Run()
-	topologytest.Send(c, intsB, 1, 500)
+	c.Send(intsB, 1, 500)
 	c.Run()
-	expectDeepEqual(t, "results and keys", [2]int{len(topologytest.Read(c, textOut)), len(topologytest.Latest(c, textOut))}, [2]int{referrers, referrers})
+	expectDeepEqual(t, "results and keys", [2]int{len(c.Read(textOut)), len(c.Latest(textOut))}, [2]int{referrers, referrers})
 }
 
 func TestRegroupNeverSubtractsARowThatFailedToAdd(t *testing.T) {
@@ -239,11 +239,11 @@ func TestRegroupNeverSubtractsARowThatFailedToAdd(t *testing.T) {
 		add := func(sum, value int64) int64 { return sum + value + 0*(1/(value-13)) }
 		processors.Regroup(processors.ReadTable(b, intsA), "op", func(_, _ int64) int64 { return 0 }, add, subtractInts).To(intsOut)
 	}, topologytest.Options{})
-	topologytest.Send(c, intsA, 1, 5)
-	topologytest.Send(c, intsA, 2, 13)
-	topologytest.Delete(c, intsA, 2)
+	c.Send(intsA, 1, 5)
+	c.Send(intsA, 2, 13)
+	c.SendTombstone(intsA, 2)
 	c.Run()
-	expectDeepEqual(t, "sums", topologytest.Latest(c, intsOut), intRows{0: 5})
+	expectDeepEqual(t, "sums", c.Latest(intsOut), intRows{0: 5})
 	expectDeepEqual(t, "dead letters", len(c.DeadLetters()), 1)
 }
 
@@ -263,22 +263,22 @@ func TestStreamMeetsTheLatestRowOfATable(t *testing.T) {
 			join = processors.LeftJoinTable[int64, int64, int64]
 		}
 		c := topologytest.New(t, func(b *topology.Builder) {
-			processors.Map(join(topology.Read(b, intsA), processors.ReadTable(b, intsB), "op"), joinedText).To(textOut)
+			join(topology.Read(b, intsA), processors.ReadTable(b, intsB), "op").Map(joinedText).To(textOut)
 		}, drawUnruly(t, "a", "b"))
 		rows, want := intRows{}, map[int64][]string{}
 		for round := range int64(3) {
 			for _, change := range rapid.SliceOf(rapid.Int64Range(0, 59)).Draw(t, "changes") {
 				if key := change % 5; change < 20 {
-					topologytest.Delete(c, intsB, key)
+					c.SendTombstone(intsB, key)
 					delete(rows, key)
 				} else {
-					topologytest.Send(c, intsB, key, change)
+					c.Send(intsB, key, change)
 					rows[key] = change
 				}
 			}
 			c.Run()
 			for key := range int64(5) {
-				topologytest.Send(c, intsA, key, round)
+				c.Send(intsA, key, round)
 				if row, found := rows[key]; found || outer {
 					want[key] = append(want[key], fmt.Sprint(round, row, found))
 				}
@@ -291,7 +291,7 @@ func TestStreamMeetsTheLatestRowOfATable(t *testing.T) {
 
 func valuesByKey[K comparable, V any](c *topologytest.Cluster, topic topology.Topic[K, V]) map[K][]V {
 	values := map[K][]V{}
-	for _, r := range topologytest.Read(c, topic) {
+	for _, r := range c.Read(topic) {
 		values[r.Key] = append(values[r.Key], r.Value)
 	}
 	return values
@@ -302,7 +302,7 @@ func asOfJoin(delay, history time.Duration) func(*topology.Builder) {
 	return func(b *topology.Builder) {
 		table := processors.ReadTable(b, intsB).EventTime(time.UnixMilli, delay).Filter(func(_, at int64) bool { return at%5 != 0 })
 		joined, late := processors.LeftJoinTableAsOf(topology.Read(b, intsA).EventTime(time.UnixMilli, delay), table, "op", history)
-		processors.Map(joined, joinedText).To(textOut)
+		joined.Map(joinedText).To(textOut)
 		late.To(intsOut)
 	}
 }
@@ -338,12 +338,12 @@ func TestAsOfJoinEqualsABatchCalculation(t *testing.T) {
 
 func TestAsOfJoinKeepsOnlyTheRowsInForceOnceHistoryHasPassed(t *testing.T) {
 	c := topologytest.New(t, asOfJoin(0, time.Second), topologytest.Options{Start: time.UnixMilli(1004)})
-	topologytest.Send(c, intsB, 1, 1001, 1002, 1003)
-	topologytest.Send(c, intsB, 2, 1003)
-	topologytest.Delete(c, intsB, 2) // dated 1004 by its Kafka timestamp
-	topologytest.Send(c, intsA, 2, 1003, 1004, 9000)
+	c.Send(intsB, 1, 1001, 1002, 1003)
+	c.Send(intsB, 2, 1003)
+	c.SendTombstone(intsB, 2) // dated 1004 by its Kafka timestamp
+	c.Send(intsA, 2, 1003, 1004, 9000)
 	c.Drain()
-	expectDeepEqual(t, "results", topologytest.Values(c, textOut), []string{"1003 1003 true", "1004 0 false", "9000 0 false"})
+	expectDeepEqual(t, "results", c.Values(textOut), []string{"1003 1003 true", "1004 0 false", "9000 0 false"})
 	expectDeepEqual(t, "versions", c.StateSizes("op")["versions"], 1)
 }
 
@@ -352,14 +352,14 @@ func TestRunningAggregatesEqualABatchCalculation(t *testing.T) {
 		maxima, options := topology.NewTopic("maxima", codec.Int64, codec.Int64), drawUnruly(t, "a")
 		c := topologytest.New(t, func(b *topology.Builder) {
 			values := topology.Read(b, intsA)
-			processors.Total(processors.KeyBy(values, "by-rest", func(v int64) int64 { return v % 4 }), "total", addInts).To(intsOut)
+			processors.Total(values.KeyBy("by-rest", func(v int64) int64 { return v % 4 }), "total", addInts).To(intsOut)
 			processors.Reduce(values, "max", func(a, b int64) int64 { return max(a, b) }).To(maxima)
 			processors.ToTable(processors.Aggregate(values, "list", func(list string, v int64) string { return list + strconv.Itoa(int(v)) })).To(textOut)
 		}, options)
 		totals, greatest, lists := intRows{}, intRows{}, map[int64]string{}
 		for range rapid.IntRange(0, 100).Draw(t, "records") {
 			key, value := rapid.Int64Range(0, 5).Draw(t, "key"), rapid.Int64Range(-50, 50).Draw(t, "value")
-			topologytest.Send(c, intsA, key, value)
+			c.Send(intsA, key, value)
 			if old, found := greatest[key]; !found || value > old {
 				greatest[key] = value
 			}
@@ -367,20 +367,20 @@ func TestRunningAggregatesEqualABatchCalculation(t *testing.T) {
 			lists[key] += fmt.Sprint(value)
 		}
 		c.Run()
-		expectDeepEqual(t, "totals", topologytest.Latest(c, intsOut), totals)
-		expectDeepEqual(t, "maxima", topologytest.Latest(c, maxima), greatest)
-		expectDeepEqual(t, "lists", topologytest.Latest(c, textOut), lists)
+		expectDeepEqual(t, "totals", c.Latest(intsOut), totals)
+		expectDeepEqual(t, "maxima", c.Latest(maxima), greatest)
+		expectDeepEqual(t, "lists", c.Latest(textOut), lists)
 	})
 }
 
 func TestAggregateThatOutgrowsAnEntryFailsByNameAndKeepsItsLastValue(t *testing.T) {
 	c := topologytest.New(t, func(b *topology.Builder) {
 		grown := processors.Aggregate(topology.Read(b, intsA), "basket", func(s string, n int64) string { return s + strings.Repeat("x", int(n)) })
-		processors.Map(grown, func(_ int64, s string) int64 { return int64(len(s)) }).To(intsOut)
+		grown.Map(func(_ int64, s string) int64 { return int64(len(s)) }).To(intsOut)
 	}, topologytest.Options{})
-	topologytest.Send(c, intsA, 1, 900_000, 1_200_000, 1)
+	c.Send(intsA, 1, 900_000, 1_200_000, 1)
 	c.Run()
-	expectDeepEqual(t, "sizes", topologytest.Values(c, intsOut), []int64{900_001})
+	expectDeepEqual(t, "sizes", c.Values(intsOut), []int64{900_001})
 	if l := c.DeadLetters(); len(l) != 1 || l[0].Headers["operator"] != "basket" || !strings.Contains(l[0].Headers["cause"], "the limit is 990000") {
 		t.Errorf("dead letters are %v; want one that names the operator and the limit", l)
 	}

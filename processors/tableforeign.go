@@ -56,8 +56,8 @@ func joinForeignKey[K, F comparable, L, R any](
 	answers = answers.Repartition(name + "-answers")
 	o := topology.NewOperator(answers.Builder(), spec)
 	o.Check(changelog.Check[K, L]())
-	answerIn, leftIn := topology.AddInput(o, answers), topology.AddInput(o, lefts)
-	out := topology.AddOutput[K, Change[Joined[L, R]]](o, "results")
+	answerIn, leftIn := o.AddInput(answers), o.AddInput(lefts)
+	out := o.AddOutput[K, Change[Joined[L, R]]]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		rows, emitter := changelog.NewTable[K, referringRow[L]](ctx.State(), "rows"), out.Open(ctx)
 		show := func(key K, row *referringRow[L], match Change[R], shown bool, meta *topology.Meta) {
@@ -98,8 +98,8 @@ func subscribeRows[K, F comparable, L any](
 	// Only the first output keeps its keys; the second is repartitioned regardless.
 	o := topology.NewOperator(changes.Builder(), topology.Spec{Kind: "Subscribe", Name: name, Stateful: true, KeepsKeys: true})
 	o.Require(foreignKey != nil, "the function is nil")
-	in := topology.AddInput(o, changes)
-	rowsOut, referrersOut := topology.AddOutput[K, versioned[L]](o, "rows"), topology.AddOutput[F, referrer[K]](o, "referrers")
+	in := o.AddInput(changes)
+	rowsOut, referrersOut := o.AddOutput[K, versioned[L]]("rows"), o.AddOutput[F, referrer[K]]("referrers")
 	o.OnOpen(func(ctx *topology.Context) {
 		keys, counter := changelog.NewTable[K, F](ctx.State(), "keys"), changelog.NewTable[struct{}, uint64](ctx.State(), "version")
 		rows, referrers := rowsOut.Open(ctx), referrersOut.Open(ctx)
@@ -130,8 +130,8 @@ func answerReferrers[K, F comparable, R any](
 	referrers topology.Stream[F, referrer[K]], changes topology.Stream[F, Change[R]], name string,
 ) topology.Stream[K, versioned[R]] {
 	o := topology.NewOperator(referrers.Builder(), topology.Spec{Kind: "Answer", Name: name, Stateful: true})
-	changeIn, referrerIn := topology.AddInput(o, changes), topology.AddInput(o, referrers)
-	out := topology.AddOutput[K, versioned[R]](o, "answers")
+	changeIn, referrerIn := o.AddInput(changes), o.AddInput(referrers)
+	out := o.AddOutput[K, versioned[R]]("answers")
 	o.OnOpen(func(ctx *topology.Context) {
 		t := &foreignRows[K, F, R]{
 			ctx: ctx, out: out.Open(ctx), rows: changelog.NewTable[F, R](ctx.State(), "rows"),

@@ -24,15 +24,15 @@ func FullJoinTables[K comparable, L, R any](left Table[K, L], right Table[K, R],
 }
 
 func joinedRows[K comparable, L, R any](pairs Table[K, Paired[L, R]]) Table[K, Joined[L, R]] {
-	return MapTable(pairs, func(_ K, p Paired[L, R]) Joined[L, R] { return asJoined(p) })
+	return pairs.Map(func(_ K, p Paired[L, R]) Joined[L, R] { return asJoined(p) })
 }
 
 func joinTables[K comparable, L, R any](kind string, left Table[K, L], right Table[K, R], name string, shows func(hasLeft, hasRight bool) bool) Table[K, Paired[L, R]] {
 	lefts, rights := left.changes.Partitioned(name+"-left"), right.changes.Partitioned(name+"-right")
 	o := topology.NewOperator(lefts.Builder(), topology.Spec{Kind: kind, Name: name, Stateful: true, KeepsKeys: true})
 	o.Check(errors.Join(changelog.Check[K, L](), changelog.Check[K, R]()))
-	leftIn, rightIn := topology.AddInput(o, lefts), topology.AddInput(o, rights)
-	out := topology.AddOutput[K, Change[Paired[L, R]]](o, "results")
+	leftIn, rightIn := o.AddInput(lefts), o.AddInput(rights)
+	out := o.AddOutput[K, Change[Paired[L, R]]]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		leftRows, rightRows := changelog.NewTable[K, L](ctx.State(), "left"), changelog.NewTable[K, R](ctx.State(), "right")
 		emitter := out.Open(ctx)

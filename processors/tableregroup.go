@@ -17,7 +17,7 @@ func Regroup[K, G comparable, V, A any](table Table[K, V], name string, groupOf 
 	o := topology.NewOperator(members.Builder(), topology.Spec{Kind: "Regroup", Name: name, Stateful: true, KeepsKeys: true})
 	o.Require(add != nil && subtract != nil, "add or subtract is nil")
 	o.Check(changelog.Check[G, A]())
-	in, out := topology.AddInput(o, members), topology.AddOutput[G, Change[A]](o, "results")
+	in, out := o.AddInput(members), o.AddOutput[G, Change[A]]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		// Rows are kept beside their total, so one on which add failed is never subtracted.
 		rows := changelog.NewTable[changelog.GroupKey[G, K], V](ctx.State(), "rows")
@@ -60,7 +60,7 @@ func assignGroups[K, G comparable, V any](table Table[K, V], name string, groupO
 	changes := table.changes.Partitioned(name)
 	o := topology.NewOperator(changes.Builder(), topology.Spec{Kind: "AssignGroups", Name: name, Stateful: true})
 	o.Require(groupOf != nil, "the function is nil")
-	in, out := topology.AddInput(o, changes), topology.AddOutput[G, groupMember[K, V]](o, "results")
+	in, out := o.AddInput(changes), o.AddOutput[G, groupMember[K, V]]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		groups, emitter := changelog.NewTable[K, G](ctx.State(), "groups"), out.Open(ctx)
 		in.Open(ctx, func(r *topology.Record[K, Change[V]]) error {

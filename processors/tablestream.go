@@ -29,8 +29,8 @@ func joinLatestRow[K comparable, V, R any](kind string, stream topology.Stream[K
 	stream = stream.Partitioned(name + "-stream")
 	o := topology.NewOperator(stream.Builder(), topology.Spec{Kind: kind, Name: name, Stateful: true, KeepsKeys: true})
 	o.Check(changelog.Check[K, R]())
-	tableIn, streamIn := topology.AddInput(o, changes), topology.AddInput(o, stream)
-	out := topology.AddOutput[K, Joined[V, R]](o, "results")
+	tableIn, streamIn := o.AddInput(changes), o.AddInput(stream)
+	out := o.AddOutput[K, Joined[V, R]]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		rows, emitter := changelog.NewTable[K, R](ctx.State(), "rows"), out.Open(ctx)
 		tableIn.Open(ctx, func(r *topology.Record[K, Change[R]]) error {
@@ -93,14 +93,14 @@ func joinRowAsOf[K comparable, V, R any](
 	kind string, stream topology.Stream[K, V], table Table[K, R], name string, history time.Duration,
 ) (topology.Stream[K, Joined[V, R]], topology.Stream[K, V]) {
 	type input = asOfInput[V, R]
-	records := Map(stream.Partitioned(name+"-stream"), func(_ K, value V) input { return input{Value: value, IsRecord: true} })
-	changes := Map(table.changes.Partitioned(name+"-table"), func(_ K, change Change[R]) input { return input{Change: change} })
+	records := stream.Partitioned(name + "-stream").Map(func(_ K, value V) input { return input{Value: value, IsRecord: true} })
+	changes := table.changes.Partitioned(name + "-table").Map(func(_ K, change Change[R]) input { return input{Change: change} })
 
 	var late SideOutput[K, V]
 	spec := topology.Spec{Kind: kind, Name: name, Settings: []string{topology.Setting("history", history)}}
 	joined := processAs(records.Merge(changes), spec, func(k *Keyed[K, Joined[V, R]]) Handlers[input] {
 		k.require(history >= 0 && history%time.Millisecond == 0, "history is %v; want whole milliseconds, zero or more", history)
-		j := &asOfJoin[K, V, R]{k, history.Milliseconds(), NewOrderedMap[int64, Change[R]](k, "versions"), OpenSide(k, &late, "late records")}
+		j := &asOfJoin[K, V, R]{k, history.Milliseconds(), k.NewOrderedMap[int64, Change[R]]("versions"), k.OpenSide(&late, "late records")}
 		return Handlers[input]{OnRecord: j.handle, OnTimer: j.prune, BreakTie: changesFirst[V, R]}
 	})
 	return joined, late.Stream()

@@ -37,12 +37,12 @@ func TestCrowdOfRecordsWithOneTimeKeepsItsOrder(t *testing.T) {
 		".waiting.spill": func(in rows) topology.Stream[string, string] {
 			singles, late := processors.WindowReduce(in, "op", processors.EveryN(1), func(a, _ crowdRow) crowdRow { return a })
 			late.Discard()
-			return processors.Map(singles, func(_ string, w processors.Windowed[crowdRow]) string { return w.Value.Name })
+			return singles.Map(func(_ string, w processors.Windowed[crowdRow]) string { return w.Value.Name })
 		},
 	} {
 		for seed := range uint64(4) {
 			c := topologytest.New(t, func(b *topology.Builder) {
-				operator(processors.FlatMap(readSamples(b, leftSamples, 0), func(_ string, s sample, emit func(crowdRow)) error {
+				operator(readSamples(b, leftSamples, 0).FlatMap(func(_ string, s sample, emit func(crowdRow)) error {
 					for row := range crowdRows {
 						emit(crowdRow{fmt.Sprint(s.text(), ".", row), strings.Repeat("x", crowdRowBytes)})
 					}
@@ -58,7 +58,7 @@ func TestCrowdOfRecordsWithOneTimeKeepsItsOrder(t *testing.T) {
 			const each = crowdMessages / 3
 			for _, partition := range []int{1, 2, 0} { // the first in order arrives last
 				for n := partition * each; n < (partition+1)*each; n++ {
-					topologytest.SendTo(c, leftSamples, partition, "", sample{"k", fmt.Append(nil, n), 1000})
+					c.SendTo(leftSamples, partition, "", sample{"k", fmt.Append(nil, n), 1000})
 				}
 				c.Run()
 			}
@@ -113,7 +113,7 @@ func TestSlidingWindowsTakeEarlierRecordsAfterADrainThatStoppedAmongWronglyDated
 		stops := true
 		c := topologytest.New(abandoned{}, func(b *topology.Builder) {
 			counts, late := processors.Count(readSamples(b, leftSamples, 0), "counts", processors.Sliding(millis(10)))
-			processors.TryMap(counts, func(key string, w processors.Windowed[int64]) (string, error) {
+			counts.TryMap(func(key string, w processors.Windowed[int64]) (string, error) {
 				if key == "last" && stops {
 					return "", topology.Stop(errors.New("killed"))
 				}
@@ -121,12 +121,12 @@ func TestSlidingWindowsTakeEarlierRecordsAfterADrainThatStoppedAmongWronglyDated
 			}).To(windowLines)
 			late.To(lateLeftSamples)
 		}, topologytest.Options{Start: time.UnixMilli(1000), Partitions: 1, Seed: seed})
-		topologytest.Send(c, leftSamples, "", sample{Key: "k", TS: wrong}, sample{Key: "other", TS: 1000}, sample{Key: "last", TS: wrong + 5})
+		c.Send(leftSamples, "", sample{Key: "k", TS: wrong}, sample{Key: "other", TS: 1000}, sample{Key: "last", TS: wrong + 5})
 		func() {
 			defer func() { _ = recover() }()
 			c.Drain()
 		}()
-		if !slices.Contains(topologytest.Values(c, windowLines), "k 8999990 9000001=1") {
+		if !slices.Contains(c.Values(windowLines), "k 8999990 9000001=1") {
 			continue // no commit came between the two wrongly dated records
 		}
 		stops = false
@@ -142,7 +142,7 @@ func TestSlidingWindowsTakeEarlierRecordsAfterADrainThatStoppedAmongWronglyDated
 
 func TestResultsHaveJSONFieldNames(t *testing.T) {
 	text, err := json.Marshal(processors.Windowed[processors.Ranked[string, int]]{
-		Window: processors.Window{Start: 1, End: 2}, Value: processors.Ranked[string, int]{Key: "k", Value: 3}, Running: true,
+		Start: 1, End: 2, Value: processors.Ranked[string, int]{Key: "k", Value: 3}, Running: true,
 	})
 	if want := `{"start":1,"end":2,"value":{"key":"k","value":3},"running":true}`; err != nil || string(text) != want {
 		t.Fatalf("got %s, %v; want %s", text, err, want)

@@ -29,8 +29,10 @@ func TopN[K, G comparable, V any](
 ) (rankings topology.Stream[G, Windowed[[]Ranked[K, V]]], late topology.Stream[G, Windowed[Ranked[K, V]]]) {
 	type candidate = Windowed[Ranked[K, V]]
 	type ranking = []Ranked[K, V]
-	candidates := transform(results, topology.Spec{Kind: "Rekey"}, groupOf != nil,
-		func(r *topology.Record[K, Windowed[V]], out *topology.Emitter[G, candidate], ctx *topology.Context) error {
+	regroup := topology.NewOperator(results.Builder(), topology.Spec{Kind: "Rekey"})
+	regroup.Require(groupOf != nil, "the function is nil")
+	candidates := regroup.Transform(results,
+		func(ctx *topology.Context, r *topology.Record[K, Windowed[V]], out *topology.Emitter[G, candidate]) error {
 			if r.Value.Running {
 				ctx.CountFiltered() // it could push out a key, and then fall below it
 				return nil
@@ -46,7 +48,7 @@ func TopN[K, G comparable, V any](
 		k.require(n >= 1 && n <= maxRanks, "n is %d; want 1 to %d", n, maxRanks)
 		judge := &ranker[K, V]{n: n, compare: compare, keys: codec.Key[K]()}
 		k.require(judge.keys.Err() == nil, "%v", judge.keys.Err())
-		open, lateOut := NewOrderedMap[endFirst, ranking](k, "rankings"), OpenSide(k, &tooLate, "late results")
+		open, lateOut := k.NewOrderedMap[endFirst, ranking]("rankings"), k.OpenSide(&tooLate, "late results")
 		return Handlers[candidate]{
 			AsTheyArrive: true,
 			DrainUntil:   func(int64) int64 { return topology.Never },
@@ -70,7 +72,7 @@ func TopN[K, G comparable, V any](
 					if window.End > end {
 						break
 					}
-					k.EmitAt(window.End-1, Windowed[ranking]{Window: Window{Start: window.Start, End: window.End}, Value: top})
+					k.EmitAt(window.End-1, Windowed[ranking]{Start: window.Start, End: window.End, Value: top})
 					open.Delete(window)
 				}
 				return nil

@@ -21,7 +21,7 @@ func describeState(t *testing.T, states []declaredState) *description.Descriptio
 	built, err := topology.Build("test", func(b *topology.Builder) {
 		processors.Process(readTimedInts(b, 0), "op", func(k *textKeyed) intHandlers {
 			for _, state := range states {
-				processors.NewValue[int64](k, state.name, state.ttl...)
+				k.NewValue[int64](state.name, state.ttl...)
 			}
 			return intHandlers{OnRecord: func(int64) error { return nil }}
 		}).To(textOut)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/millrace-go/millrace/processors"
 	"github.com/millrace-go/millrace/topology"
-	"github.com/millrace-go/millrace/topologytest"
 )
 
 type noteStream = topology.Stream[string, string]
@@ -15,7 +14,7 @@ type noteStream = topology.Stream[string, string]
 // onTimedNotes sends notes of the key "k", each starting with its time in seconds.
 func onTimedNotes(declare func(noteStream), values ...string) {
 	c := startExample(func(b *topology.Builder) { declare(topology.Read(b, notes).EventTime(noteTime, 0)) })
-	topologytest.Send(c, notes, "k", values...)
+	c.Send(notes, "k", values...)
 	c.Drain()
 }
 
@@ -108,7 +107,7 @@ func ExampleWindows_Updates() {
 		late.Discard()
 	})
 	for _, note := range []string{"1", "2"} {
-		topologytest.Send(c, notes, "k", note)
+		c.Send(notes, "k", note)
 		c.Run()
 	}
 	c.Drain()
@@ -151,7 +150,7 @@ func ExampleWindowAggregate() {
 func ExampleWindowApply() {
 	onTimedNotes(func(in noteStream) {
 		results, late := processors.WindowApply(in, "changes", processors.Tumbling(5*time.Second), func(k *processors.Keyed[string, string]) func(processors.Window, []string) error {
-			previous := processors.NewValue[int](k, "previous")
+			previous := k.NewValue[int]("previous")
 			return func(w processors.Window, values []string) error {
 				before, _ := previous.Get()
 				previous.Set(len(values))
@@ -179,7 +178,7 @@ func ExampleJoin() {
 
 func ExampleJoinNewest() {
 	onTimedNotes(func(all noteStream) {
-		prices, sales := processors.Branch(all, func(_, note string) bool { return strings.Contains(note, "price") })
+		prices, sales := all.Branch(func(_, note string) bool { return strings.Contains(note, "price") })
 		withdrawn := func(price string) bool { return strings.HasSuffix(price, "withdrawn") }
 		priced, unpriced, lateSales, latePrices := processors.JoinNewest(sales, prices, "priced", processors.Tumbling(5*time.Second), withdrawn)
 		printRecords(priced)

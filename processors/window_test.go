@@ -22,13 +22,13 @@ func countSamples(windows processors.Windows) func(*topology.Builder) {
 
 func sendSamplesAt(c *topologytest.Cluster, topic topology.Topic[string, sample], partition int, times ...int64) {
 	for _, at := range times {
-		topologytest.SendTo(c, topic, partition, "", sample{"k", fmt.Append(nil, at), at})
+		c.SendTo(topic, partition, "", sample{"k", fmt.Append(nil, at), at})
 	}
 }
 
 func expectLinesInOrder(t *testing.T, c *topologytest.Cluster, want ...string) {
 	t.Helper()
-	if got := topologytest.Values(c, windowLines); !slices.Equal(got, want) {
+	if got := c.Values(windowLines); !slices.Equal(got, want) {
 		t.Fatalf("the output is %q; want %q", got, want)
 	}
 }
@@ -56,7 +56,7 @@ func TestHourlyTotalOfMinuteTotalsHasTheSixtiethMinuteAndComesOnce(t *testing.T)
 		minutes := processors.Tumbling(time.Minute).AllowLateness(millis(int64(seed / 4)))
 		c := topologytest.New(t, func(b *topology.Builder) {
 			counts, late := processors.Count(readSamples(b, leftSamples, 0), "minutes", minutes)
-			all := processors.KeyBy(counts, "all", func(processors.Windowed[int64]) string { return "all" })
+			all := counts.KeyBy("all", func(processors.Windowed[int64]) string { return "all" })
 			hours, lateMinutes := processors.WindowTotal(all, "hours", processors.Tumbling(time.Hour), func(w processors.Windowed[int64]) int64 { return w.Value }, addInts)
 			writeLines(hours, windowLine)
 			writeLines(lateMinutes, windowLine)
@@ -85,7 +85,7 @@ func TestIntervalLeftJoinNeverEmitsUnmatchedAndThenTheMatch(t *testing.T) {
 	sendSamplesAt(c, rightSamples, 0, 5500) // idleness has given up on 5000
 	c.Drain()
 	expectLinesInOrder(t, c, "k 0 0 1000 2000", "k 0 0 5000 null")
-	expectSameElements(t, "late records", sampleLines(topologytest.Values(c, lateRightSamples)), []string{"k 5500 5500"})
+	expectSameElements(t, "late records", sampleLines(c.Values(lateRightSamples)), []string{"k 5500 5500"})
 }
 
 func TestLateRecordFollowsItsWindowsResult(t *testing.T) {
@@ -124,14 +124,14 @@ func TestCommitsAndCrashesComeBetweenTheResultsOfOneBurst(t *testing.T) {
 				counts, late := processors.Count(readSamples(b, leftSamples, 0), "counts", windows)
 				writeLines(counts.Peek(func(string, processors.Windowed[int64]) {
 					if emitted++; emitted%50 == 0 {
-						interrupted = interrupted || len(topologytest.Values(c, windowLines)) > 0
+						interrupted = interrupted || len(c.Values(windowLines)) > 0
 					}
 				}), windowLine)
 				late.Discard()
 			}, topologytest.Options{Partitions: 1, Seed: seed})
 			var want []string
 			for key := range keys {
-				topologytest.Send(c, leftSamples, "", sample{Key: fmt.Sprint(key)})
+				c.Send(leftSamples, "", sample{Key: fmt.Sprint(key)})
 				want = append(want, fmt.Sprint(key, " 0 1000=1"))
 			}
 			c.Run()
@@ -165,7 +165,7 @@ func TestRecordThatFailsInAWindowIsOneDeadLetterAndTakesNoOther(t *testing.T) {
 			}, topologytest.Options{})
 			sendSamplesAt(c, leftSamples, 0, 1, 2, 3)
 			c.Drain()
-			lines, letters := strings.Join(topologytest.Values(c, windowLines), ";"), c.DeadLetters()
+			lines, letters := strings.Join(c.Values(windowLines), ";"), c.DeadLetters()
 			if len(letters) != 1 || letters[0].Headers["origin"] != "left:0:1" || !strings.Contains(lines, "=2") || strings.Contains(lines, "=3") {
 				t.Errorf("%+v, exact %v: results are %s, and dead letters %v", windows, exact, lines, letters)
 			}
@@ -209,10 +209,10 @@ func TestTopNIgnoresARunningResultThatLaterFalls(t *testing.T) {
 		late.Discard()
 		lateTop.Discard()
 	})
-	topologytest.Send(c, notes, "falls", "1 very long")
-	topologytest.Send(c, notes, "steady", "1 long")
+	c.Send(notes, "falls", "1 very long")
+	c.Send(notes, "steady", "1 long")
 	c.Run()
-	topologytest.Send(c, notes, "falls", "2")
+	c.Send(notes, "falls", "2")
 	c.Drain()
 	expectLinesInOrder(t, c, " 0 60000=[{steady 1 long}]")
 }
@@ -243,10 +243,10 @@ func TestMistakesInWindowsAreReportedAtBuild(t *testing.T) {
 			joinSamples(b, "window-join-full", processors.Session(time.Second), 0, 0, 0)
 		},
 		"takes no TTL": applyOpening(func(k *processors.Keyed[string, string]) {
-			processors.NewValue[int](k, "v", processors.WallClockTTL(time.Hour))
+			k.NewValue[int]("v", processors.WallClockTTL(time.Hour))
 		}),
 		"or side output": applyOpening(func(k *processors.Keyed[string, string]) {
-			processors.OpenSide(k, new(processors.SideOutput[string, int]), "numbers")
+			k.OpenSide(new(processors.SideOutput[string, int]), "numbers")
 		}),
 		"above upper": func(b *topology.Builder) { joinSamples(b, "interval-join-full", processors.Windows{}, 2, 1, 0) },
 	} {

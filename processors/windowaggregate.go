@@ -71,7 +71,7 @@ type windowFold[V, A any] struct {
 
 // attemptFold folds in one record, which fails alone.
 func attemptFold[K, V, A any](ctx *topology.Context, fold windowFold[V, A], r *topology.Record[K, V], result *A, exists *bool) bool {
-	return topology.Attempt(ctx, r, func() error {
+	return ctx.Attempt(r, func() error {
 		*result, *exists = fold.add(*result, *exists, r.Value), true
 		return nil
 	})
@@ -89,11 +89,11 @@ func foldWindows[K comparable, V, A any](
 	combines := fold.merge != nil && windows.firesOnce()
 	if combines {
 		stream, _ = stream.BeforeRepartition()
-		partials = topology.AddInput(o, combineWindows(stream, windows, fold).Partitioned(name))
+		partials = o.AddInput(combineWindows(stream, windows, fold).Partitioned(name))
 	} else {
-		in = topology.AddInput(o, stream.Partitioned(name))
+		in = o.AddInput(stream.Partitioned(name))
 	}
-	out, late := topology.AddOutput[K, Windowed[A]](o, "results"), topology.AddOutput[K, V](o, "late records")
+	out, late := o.AddOutput[K, Windowed[A]]("results"), o.AddOutput[K, V]("late records")
 	o.OnOpen(func(ctx *topology.Context) {
 		emitter, lateOut := out.Open(ctx), late.Open(ctx)
 		var result topology.Record[K, Windowed[A]]
@@ -121,7 +121,7 @@ func foldWindows[K comparable, V, A any](
 
 // forwardAlone sends a result that fails without the record in hand.
 func forwardAlone[K, V any](ctx *topology.Context, out *topology.Emitter[K, V], r *topology.Record[K, V]) {
-	topology.Attempt(ctx, r, func() error {
+	ctx.Attempt(r, func() error {
 		out.Forward(r)
 		return nil
 	})
@@ -162,8 +162,8 @@ func WindowApply[K comparable, V, Out any](
 	o.Require(!windows.updates, "it cannot give Updates, which would change its state at every commit; use WindowAggregate")
 	o.Require(len(trial.sweepers)+len(trial.declarations) == 0, "it takes no TTL or side output; feed a Process from the windows")
 	o.Check(errors.Join(append(mistakes, codec.Check(topology.RecordCodec[K, V]()))...))
-	in := topology.AddInput(o, stream.Partitioned(name))
-	out, lateOut := topology.AddOutput[K, Out](o, "results"), topology.AddOutput[K, V](o, "late records")
+	in := o.AddInput(stream.Partitioned(name))
+	out, lateOut := o.AddOutput[K, Out]("results"), o.AddOutput[K, V]("late records")
 	o.OnOpen(func(ctx *topology.Context) {
 		keyed := &Keyed[K, Out]{out: out.Open(ctx)}
 		keyed.log, keyed.ctx = ctx.State(), ctx
@@ -172,7 +172,7 @@ func WindowApply[K comparable, V, Out any](
 		call := func(key K, window Window, values []V, meta topology.Meta) {
 			keyed.key, keyed.meta, keyed.watermark = key, meta, max(meta.Watermark, window.End)
 			subject := topology.Record[K, Windowed[[]V]]{Key: key, Value: Windowed[[]V]{Window: window, Value: values}, Meta: meta}
-			topology.Attempt(ctx, &subject, func() error { return apply(window, values) })
+			ctx.Attempt(&subject, func() error { return apply(window, values) })
 		}
 		if windows.firesOnce() {
 			b := openWindowBuffer(ctx, windows, func(g *group[K, V, struct{}], _ int) bool {

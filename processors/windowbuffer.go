@@ -34,13 +34,13 @@ func newWindowedPair[K comparable, L, R any](kind, name string, left topology.St
 	o.Require(windows.firesOnce(), "it takes Tumbling or Hopping windows, without AllowLateness or Updates; for records near each other, use IntervalJoin")
 	o.Check(codec.Check(topology.RecordCodec[K, L]()))
 	o.Check(codec.Check(topology.RecordCodec[K, R]()))
-	return windowedPair[K, L, R]{o, windows, topology.AddInput(o, left), topology.AddInput(o, right)}
+	return windowedPair[K, L, R]{o, windows, o.AddInput(left), o.AddInput(right)}
 }
 
 // run completes the operator with its late outputs.
 func (p windowedPair[K, L, R]) run(open func(*topology.Context) groupEmitter[K, L, R]) (topology.Stream[K, L], topology.Stream[K, R]) {
-	lateLeft := topology.AddOutput[K, L](p.Operator, "late left records")
-	lateRight := topology.AddOutput[K, R](p.Operator, "late right records")
+	lateLeft := p.Operator.AddOutput[K, L]("late left records")
+	lateRight := p.Operator.AddOutput[K, R]("late right records")
 	p.OnOpen(func(ctx *topology.Context) {
 		b := openWindowBuffer(ctx, p.windows, open(ctx))
 		b.left.lateOut, b.right.lateOut = lateLeft.Open(ctx), lateRight.Open(ctx)
@@ -54,9 +54,9 @@ func (p windowedPair[K, L, R]) run(open func(*topology.Context) groupEmitter[K, 
 func openWindowBuffer[K comparable, L, R any](ctx *topology.Context, windows Windows, emit groupEmitter[K, L, R]) *windowBuffer[K, L, R] {
 	rows := windowShards{Buffer: changelog.NewBuffer(ctx.State(), "rows"), growth: map[int64]*shardGrowth{}}
 	b := &windowBuffer[K, L, R]{
-		bufferCore: bufferCore{ctx: ctx, clock: newWindowClock(ctx.State(), windows), rows: rows},
-		cursors:    changelog.NewTable[int64, closingCursor](ctx.State(), "closing"),
-		emit:       emit,
+		ctx: ctx, clock: newWindowClock(ctx.State(), windows), rows: rows,
+		cursors: changelog.NewTable[int64, closingCursor](ctx.State(), "closing"),
+		emit:    emit,
 	}
 	b.left = bufferSide[K, L]{core: &b.bufferCore, tag: 'L', codec: topology.RecordCodec[K, L]()}
 	b.right = bufferSide[K, R]{core: &b.bufferCore, tag: 'R', codec: topology.RecordCodec[K, R]()}
@@ -104,7 +104,7 @@ func (s *bufferSide[K, V]) add(r *topology.Record[K, V]) (err error) {
 		emitWindowless(c.ctx, s.lateOut, r, 0)
 		return nil
 	}
-	if c.row = append(append(c.row[:0], s.tag), topology.AsRepartitioned(c.ctx, r)...); len(c.row) == 1 {
+	if c.row = append(append(c.row[:0], s.tag), c.ctx.AsRepartitioned(r)...); len(c.row) == 1 {
 		if c.row, err = s.codec.Append(c.row, r); err != nil {
 			return err
 		}

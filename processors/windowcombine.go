@@ -30,7 +30,7 @@ const (
 // combineWindows merges records in memory, until a commit or until their window is due.
 func combineWindows[K comparable, V, A any](stream topology.Stream[K, V], windows Windows, fold windowFold[V, A]) topology.Stream[K, windowPartial[A]] {
 	o := topology.NewOperator(stream.Builder(), topology.Spec{Kind: "Combine", KeepsKeys: true})
-	in, out := topology.AddInput(o, stream), topology.AddOutput[K, windowPartial[A]](o, "results")
+	in, out := o.AddInput(stream), o.AddOutput[K, windowPartial[A]]("results")
 	o.OnOpen(func(ctx *topology.Context) {
 		c := &windowCombiner[K, V, A]{
 			journal: ctx.Journal(), out: out.Open(ctx), grid: windows.grid(), fold: fold, members: newMemberCodec[V](),

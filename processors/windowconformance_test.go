@@ -42,7 +42,7 @@ var (
 func millis(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
 
 func readSamples(b *topology.Builder, topic topology.Topic[string, sample], delay int64) sampleStream {
-	return processors.KeyBy(topology.Read(b, topic).EventTime(sample.time, millis(delay)), "by-key-"+topic.Name(), sample.key)
+	return topology.Read(b, topic).EventTime(sample.time, millis(delay)).KeyBy("by-key-"+topic.Name(), sample.key)
 }
 
 // windowLine renders a result as "key start end=value".
@@ -86,7 +86,7 @@ func joinSamples(b *topology.Builder, op string, windows processors.Windows, low
 	case "window-cogroup-inner":
 		var groups topology.Stream[string, processors.Windowed[processors.Grouped[sample, sample]]]
 		groups, lateLeft, lateRight = processors.CoGroup(l, r, "join", windows)
-		processors.FlatMap(groups, func(key string, g processors.Windowed[processors.Grouped[sample, sample]], emit func(string)) error {
+		groups.FlatMap(func(key string, g processors.Windowed[processors.Grouped[sample, sample]], emit func(string)) error {
 			for _, left := range g.Value.Lefts {
 				for _, right := range g.Value.Rights {
 					emit(pairLine(key, g.Window, left, right))
@@ -109,7 +109,7 @@ func joinSamples(b *topology.Builder, op string, windows processors.Windows, low
 
 func writeLines[V any](stream topology.Stream[string, V], line func(string, V) string) {
 	if stream.Builder() != nil {
-		processors.Map(stream, line).To(windowLines)
+		stream.Map(line).To(windowLines)
 	}
 }
 
@@ -220,8 +220,8 @@ func (tc conformanceCase) check(t *testing.T, summer string, seed uint64) {
 			sumSamples(b, summer, windows.AllowLateness(millis(p["allowed_lateness_ms"])), p["delay_ms"])
 		}
 	}, topologytest.Options{Seed: seed, Start: time.Date(9000, 1, 1, 0, 0, 0, 0, time.UTC)})
-	topologytest.Send(c, leftSamples, "", tc.Left...)
-	topologytest.Send(c, rightSamples, "", tc.Right...)
+	c.Send(leftSamples, "", tc.Left...)
+	c.Send(rightSamples, "", tc.Right...)
 	if seed%2 == 1 {
 		c.Run()
 	}
@@ -237,17 +237,17 @@ func (tc conformanceCase) check(t *testing.T, summer string, seed uint64) {
 	}
 	run := fmt.Sprintf("with seed %d, ", seed)
 	if isJoin {
-		expectSameElements(t, run+"late right records", sampleLines(topologytest.Values(c, lateRightSamples)), sampleLines(tc.LateRight))
+		expectSameElements(t, run+"late right records", sampleLines(c.Values(lateRightSamples)), sampleLines(tc.LateRight))
 	} else {
 		run += summer + "'s "
 	}
-	expectSameElements(t, run+"late records", sampleLines(topologytest.Values(c, lateLeftSamples)), sampleLines(tc.LateLeft))
+	expectSameElements(t, run+"late records", sampleLines(c.Values(lateLeftSamples)), sampleLines(tc.LateLeft))
 	expectWindowLines(t, run+"results", c, want)
 }
 
 func expectWindowLines(t topologytest.TB, what string, c *topologytest.Cluster, want []string) {
 	t.Helper()
-	if got := inWindowOrder(topologytest.Values(c, windowLines)); !slices.Equal(got, inWindowOrder(want)) {
+	if got := inWindowOrder(c.Values(windowLines)); !slices.Equal(got, inWindowOrder(want)) {
 		t.Fatalf("%s are\n%q; want\n%q", what, got, want)
 	}
 	if letters := c.DeadLetters(); len(letters) > 0 {

@@ -60,9 +60,9 @@ func intervalJoin[K comparable, L, R, Out any](
 	requireMilliseconds(o, "upper", upper)
 	o.Check(codec.Check(topology.RecordCodec[K, L]()))
 	o.Check(codec.Check(topology.RecordCodec[K, R]()))
-	leftIn, rightIn := topology.AddInput(o, left), topology.AddInput(o, right)
-	out := topology.AddOutput[K, Out](o, "results")
-	lateLeft, lateRight := topology.AddOutput[K, L](o, "late left records"), topology.AddOutput[K, R](o, "late right records")
+	leftIn, rightIn := o.AddInput(left), o.AddInput(right)
+	out := o.AddOutput[K, Out]("results")
+	lateLeft, lateRight := o.AddOutput[K, L]("late left records"), o.AddOutput[K, R]("late right records")
 	o.OnOpen(func(ctx *topology.Context) {
 		line, emitter := newTimeline[intervalTimer[K], K, struct{}](ctx), out.Open(ctx)
 		l := &intervalSide[K, L]{

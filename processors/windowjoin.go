@@ -71,7 +71,7 @@ func windowJoin[K comparable, L, R, Out any](
 	kind, name string, left topology.Stream[K, L], right topology.Stream[K, R], windows Windows, outer outerSides, shape func(Paired[L, R]) Out,
 ) (results topology.Stream[K, Windowed[Out]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
 	pair := newWindowedPair(kind, name, left, right, windows)
-	out := topology.AddOutput[K, Windowed[Out]](pair.Operator, "results")
+	out := pair.Operator.AddOutput[K, Windowed[Out]]("results")
 	lateLeft, lateRight = pair.run(func(ctx *topology.Context) groupEmitter[K, L, R] {
 		emitter := out.Open(ctx)
 		return func(g *group[K, L, R], step int) bool {
@@ -105,13 +105,13 @@ type Grouped[L, R any] struct {
 }
 
 // CoGroup emits both streams' values for each key and window together, when the window
-// closes; [Map] or [FlatMap] then makes of them what no join does. Windows and late records
+// closes; Map or FlatMap then makes of them what no join does. Windows and late records
 // are as for [Join]. It keeps state, and repartitions inputs that are not partitioned yet.
 func CoGroup[K comparable, L, R any](
 	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows,
 ) (groups topology.Stream[K, Windowed[Grouped[L, R]]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
 	pair := newWindowedPair("CoGroup", name, left, right, windows)
-	out := topology.AddOutput[K, Windowed[Grouped[L, R]]](pair.Operator, "results")
+	out := pair.Operator.AddOutput[K, Windowed[Grouped[L, R]]]("results")
 	lateLeft, lateRight = pair.run(func(ctx *topology.Context) groupEmitter[K, L, R] {
 		emitter := out.Open(ctx)
 		return func(g *group[K, L, R], _ int) bool {
@@ -139,8 +139,8 @@ func JoinNewest[K comparable, L, R any](
 	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows, deleted func(R) bool,
 ) (matched topology.Stream[K, Joined[L, R]], unmatched, lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
 	pair := newWindowedPair("JoinNewest", name, left, right, windows)
-	matchedOut := topology.AddOutput[K, Joined[L, R]](pair.Operator, "results")
-	unmatchedOut := topology.AddOutput[K, L](pair.Operator, "unmatched records")
+	matchedOut := pair.Operator.AddOutput[K, Joined[L, R]]("results")
+	unmatchedOut := pair.Operator.AddOutput[K, L]("unmatched records")
 	lateLeft, lateRight = pair.run(func(ctx *topology.Context) groupEmitter[K, L, R] {
 		emitMatched, emitUnmatched := matchedOut.Open(ctx), unmatchedOut.Open(ctx)
 		var newest *topology.Record[K, R]
@@ -156,7 +156,7 @@ func JoinNewest[K comparable, L, R any](
 				newest, newestOf.key, newestOf.window = newestVersion(g.rights), g.key, g.window
 			}
 			l := g.lefts[step]
-			topology.Attempt(ctx, l, func() error {
+			ctx.Attempt(l, func() error {
 				if newest == nil || deleted != nil && deleted(newest.Value) {
 					emitLate(ctx, emitUnmatched, l, g.window, ReasonUnmatched)
 					return nil

@@ -135,7 +135,7 @@ func (w *keyedWindows[K, V, A]) add(r *topology.Record[K, V]) error {
 }
 
 func (w *keyedWindows[K, V, A]) takeTurn(r *topology.Record[K, V]) {
-	topology.Attempt(w.ctx, r, func() error {
+	w.ctx.Attempt(r, func() error {
 		w.admit(r)
 		return nil
 	})

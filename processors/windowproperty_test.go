@@ -35,7 +35,7 @@ func sendSamples(t *rapid.T, c *topologytest.Cluster, topic topology.Topic[strin
 		watermark, speed := int64(-1000), rapid.Int64Range(0, 6).Draw(t, "speed")
 		for i, jitter := range rapid.SliceOfN(rapid.Int64Range(-15, 15), 8, 25).Draw(t, "jitter") {
 			s := sample{rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key"), fmt.Append(nil, 1+len(sent)), int64(i)*speed + jitter}
-			topologytest.SendTo(c, topic, partition, "", s)
+			c.SendTo(topic, partition, "", s)
 			sent, watermark = append(sent, sentSample{s, watermark}), max(watermark, s.TS-delay)
 		}
 	}
@@ -205,7 +205,7 @@ func TestWindowsEqualABatchCalculation(t *testing.T) {
 				}
 				want = append(want, windowLine(w.key[:1], processors.Windowed[string]{Window: w.Window, Value: value}))
 			}
-			got := topologytest.Values(c, windowLines)
+			got := c.Values(windowLines)
 			if m.lateness > 0 && kind != "count" {
 				slices.Reverse(got) // the last result of each window counts
 				got = slices.CompactFunc(inWindowOrder(got), func(a, b string) bool { return strings.Split(a, "=")[0] == strings.Split(b, "=")[0] })
@@ -214,7 +214,7 @@ func TestWindowsEqualABatchCalculation(t *testing.T) {
 				got = slices.DeleteFunc(got, func(line string) bool { return mergedAway(t, line, held) })
 			}
 			expectSameElements(t, "results", got, want)
-			expectSameElements(t, "late records", sampleLines(topologytest.Values(c, lateLeftSamples)), sampleLines(late))
+			expectSameElements(t, "late records", sampleLines(c.Values(lateLeftSamples)), sampleLines(late))
 		}))
 	}
 }
@@ -272,8 +272,8 @@ func TestStreamJoinsEqualABatchCalculation(t *testing.T) {
 				}
 			}
 			expectWindowLines(t, "results", c, want)
-			expectSameElements(t, "late left records", sampleLines(topologytest.Values(c, lateLeftSamples)), sampleLines(lateLeft))
-			expectSameElements(t, "late right records", sampleLines(topologytest.Values(c, lateRightSamples)), sampleLines(lateRight))
+			expectSameElements(t, "late left records", sampleLines(c.Values(lateLeftSamples)), sampleLines(lateLeft))
+			expectSameElements(t, "late right records", sampleLines(c.Values(lateRightSamples)), sampleLines(lateRight))
 		}))
 	}
 }
@@ -292,7 +292,7 @@ func TestCombinedRecordsAreCountedOnceOrLateAsThemselvesThroughIdlenessAndDrains
 		for round := range int64(4) {
 			for _, at := range rapid.SliceOfN(rapid.Int64Range(0, 40), 5, 20).Draw(t, "times") {
 				s := sample{rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key"), fmt.Append(nil, len(sent)), round*20 + at}
-				topologytest.SendTo(c, leftSamples, rapid.IntRange(0, options.InputPartitions["left"]-1).Draw(t, "partition"), "", s)
+				c.SendTo(leftSamples, rapid.IntRange(0, options.InputPartitions["left"]-1).Draw(t, "partition"), "", s)
 				sent = append(sent, sampleLines([]sample{s})...)
 				count(s, 1)
 			}
@@ -302,7 +302,7 @@ func TestCombinedRecordsAreCountedOnceOrLateAsThemselvesThroughIdlenessAndDrains
 				c.Advance(300 * time.Millisecond)
 			}
 		}
-		for _, s := range topologytest.Values(c, lateLeftSamples) {
+		for _, s := range c.Values(lateLeftSamples) {
 			if count(s, -1); !slices.Contains(sent, sampleLines([]sample{s})[0]) {
 				t.Fatalf("late record %v was never sent", s)
 			}

@@ -52,7 +52,7 @@ func (w *keyedWindows[K, V, A]) storeAlone(s slot[K], state *slotState[A]) {
 // attemptWindow does work on a whole window, which is the dead letter if that fails.
 func attemptWindow[K any](ctx *topology.Context, key K, window Window, origin topology.Origin, work func()) {
 	subject := topology.Record[K, Window]{Key: key, Value: window, Meta: window.summaryMeta(origin)}
-	topology.Attempt(ctx, &subject, func() error {
+	ctx.Attempt(&subject, func() error {
 		work()
 		return nil
 	})
@@ -101,7 +101,7 @@ func (w *keyedWindows[K, V, A]) catchUp(key K, window Window, state *slotState[A
 		from = rowKey[K]{key, state.Time, state.Origin, state.Arrival + 1}
 	}
 	for row, value := range rowsBefore(w.rows, from, window.End) {
-		r := topology.Record[K, V]{Key: key, Value: value, Meta: topology.Meta{Origin: row.Origin}}
+		r := topology.Record[K, V]{Key: key, Value: value, Origin: row.Origin}
 		if attemptFold(w.ctx, w.fold, &r, &state.Value, &state.HasValue) {
 			state.Time, state.Origin, state.Arrival = row.Time, row.Origin, row.Arrival
 		} else {

@@ -83,7 +83,7 @@ func (s *slidingQueues[K, V, A]) takeTurn(r *topology.Record[K, V]) {
 			s.close(s.nextEnd(r.Key, &q), r.Key)
 		}
 	}
-	topology.Attempt(s.ctx, r, func() error {
+	s.ctx.Attempt(r, func() error {
 		if !found || q.Time != r.Time {
 			// One window ends with the record, and one starts just after it.
 			s.timers.put(r.Time+1, r.Key)
@@ -144,9 +144,9 @@ func (s *slidingQueues[K, V, A]) close(end int64, key K) {
 
 // foldRow folds in a row, and then does more with the result. If either fails, the row is a dead letter.
 func (s *slidingQueues[K, V, A]) foldRow(key K, n int64, row *slidingRow[V, A], result *A, exists *bool, then func(A)) bool {
-	r := topology.Record[K, V]{Key: key, Value: row.Value, Meta: topology.Meta{Origin: row.Origin}}
+	r := topology.Record[K, V]{Key: key, Value: row.Value, Origin: row.Origin}
 	var next A
-	folded := topology.Attempt(s.ctx, &r, func() error {
+	folded := s.ctx.Attempt(&r, func() error {
 		next = s.fold.add(*result, *exists, row.Value)
 		then(next)
 		return nil

@@ -74,7 +74,7 @@ func (t *windowTotals[K, V, A]) add(r *topology.Record[K, windowPartial[A]]) err
 	// The records are late, or one of them makes merge panic. Each meets its own fate.
 	t.member.Key = r.Key
 	for member := range unpack(t.ctx, &t.members, &t.member, p.Members) {
-		topology.Attempt(t.ctx, member, func() error {
+		t.ctx.Attempt(member, func() error {
 			var none A
 			t.merge(r.Key, p.First, p.Last, t.fold.add(none, false, member.Value), member.Origin)
 			if len(t.merged) > 0 {

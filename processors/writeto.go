@@ -39,7 +39,7 @@ func WriteTo[K, V any](b *topology.Builder, topic topology.Topic[K, V], name str
 	if keys != nil && values != nil {
 		o.Check(errors.Join(codec.Check(keys), codec.Check(values)))
 	}
-	in := topology.AddInput(o, source)
+	in := o.AddInput(source)
 	o.OnOpen(func(ctx *topology.Context) {
 		w := &sinkTask[K, V]{
 			ctx: ctx, sink: sink, keys: keys, values: values, stored: topology.RecordCodec[struct{}, rawPair](),

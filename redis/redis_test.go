@@ -179,7 +179,7 @@ func newHash(t testing.TB, client *Client) (string, func() map[string]string) {
 type change = topology.Record[string, *string]
 
 func batchOf(incarnation string, records ...change) topology.Batch[string, *string] {
-	return topology.Batch[string, *string]{Feed: topology.Feed{Incarnation: incarnation, Topic: "totals"}, Records: records}
+	return topology.Batch[string, *string]{Incarnation: incarnation, Topic: "totals", Records: records}
 }
 
 func TestMirrorNeverGoesBack(t *testing.T) {
@@ -266,12 +266,12 @@ func TestMirrorFollowsATopicThroughCrashesAndAnOutage(t *testing.T) {
 	c := topologytest.New(t, func(b *topology.Builder) { processors.WriteTo(b, topology.WithTombstones(totals), "mirror", sink) },
 		topologytest.Options{Seed: 1, InputPartitions: map[string]int{"totals": 2}})
 	for n := range 30 {
-		if topologytest.Send(c, totals, fmt.Sprint(n%3), fmt.Sprint(n)); n == 25 {
+		if c.Send(totals, fmt.Sprint(n%3), fmt.Sprint(n)); n == 25 {
 			proxy.Cut()
 		}
 		c.Advance(100 * time.Millisecond)
 	}
-	topologytest.Send(c, topology.WithTombstones(totals), "1", nil)
+	c.Send(topology.WithTombstones(totals), "1", nil)
 	proxy.Restore()
 	c.Drain()
 	if got := fmt.Sprint(read()); got != "map[0:27 2:29]" || len(c.DeadLetters()) > 0 {

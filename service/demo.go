@@ -57,13 +57,13 @@ func (d *Demo) Say(text string) {
 
 // Show has a topic's records printed as format words them, and not as they are written. An
 // empty line is not printed.
-func Show[K, V any](d *Demo, topic topology.Topic[K, V], format func(K, V) string) {
-	ShowLatest(d, topic, 0, format)
+func (d *Demo) Show[K, V any](topic topology.Topic[K, V], format func(K, V) string) {
+	d.ShowLatest(topic, 0, format)
 }
 
-// ShowLatest is [Show] for running totals, which change too often to read. format sees every
+// ShowLatest is [Demo.Show] for running totals, which change too often to read. format sees every
 // record, but only its latest line is printed: at most once an interval, and at the end.
-func ShowLatest[K, V any](d *Demo, topic topology.Topic[K, V], interval time.Duration, format func(K, V) string) {
+func (d *Demo) ShowLatest[K, V any](topic topology.Topic[K, V], interval time.Duration, format func(K, V) string) {
 	keyCodec, valueCodec := topic.Codecs()
 	d.mu.Lock()
 	defer d.mu.Unlock()

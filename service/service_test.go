@@ -17,7 +17,6 @@ import (
 
 	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/mysql"
-	"github.com/millrace-go/millrace/processors"
 	"github.com/millrace-go/millrace/service"
 	"github.com/millrace-go/millrace/topology"
 )
@@ -46,7 +45,7 @@ var echo = service.Service[echoFlags]{
 			}
 			env.CloseAtExit(db)
 		}
-		processors.FlatMap(topology.Read(b, said), func(_, text string, emit func(string)) error {
+		topology.Read(b, said).FlatMap(func(_, text string, emit func(string)) error {
 			switch text {
 			case "fail":
 				return errors.New("cannot say that")
@@ -59,9 +58,9 @@ var echo = service.Service[echoFlags]{
 		return nil
 	},
 	Demo: func(d *service.Demo, f *echoFlags) {
-		service.Show(d, heard, func(_, text string) string { return "heard " + text })
+		d.Show(heard, func(_, text string) string { return "heard " + text })
 		if f.Suffix != "" {
-			service.ShowLatest(d, heard, time.Hour, func(_, text string) string { return "last heard " + text })
+			d.ShowLatest(heard, time.Hour, func(_, text string) string { return "last heard " + text })
 		}
 		d.Say("Listen.")
 		for _, text := range []string{"one", "two", "hello\x1b[2J"} {

@@ -63,7 +63,7 @@ func TestAllMistakesAreReportedAtOnceWithTheCallersLine(t *testing.T) {
 func TestUnreadStreamIsAMistake(t *testing.T) {
 	expectMistakes(t, func(b *topology.Builder, want *mistakes) {
 		want.onNextLine("Branch: its other records go nowhere")
-		even, _ := processors.Branch(topology.Read(b, numbers), func(_ string, n int64) bool { return n%2 == 0 })
+		even, _ := topology.Read(b, numbers).Branch(func(_ string, n int64) bool { return n%2 == 0 })
 		even.To(results)
 	})
 }

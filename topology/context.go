@@ -154,12 +154,12 @@ func (c *Context) Fail(err error) { c.op.Fail(err) }
 
 // Attempt runs work as a unit, and reports whether it succeeded. If it fails or
 // panics, here or downstream, its effects are undone and subject becomes a dead letter.
-func Attempt[K, V any](c *Context, subject *Record[K, V], work func() error) bool {
+func (c *Context) Attempt[K, V any](subject *Record[K, V], work func() error) bool {
 	outermost := !c.op.Scope.Attempting()
 	return c.attempt(work, func() flow.Subject { return subjectOf(c, subject, outermost) })
 }
 
-// AttemptRow is [Attempt] for one row of the input record in hand, in an operator
+// AttemptRow is [Context.Attempt] for one row of the input record in hand, in an operator
 // that reads a source directly. The dead letter's value is row or, if that is nil,
 // the whole original.
 func (c *Context) AttemptRow(row []byte, work func() error) bool {

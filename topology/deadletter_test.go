@@ -39,25 +39,25 @@ func TestFailedRecordIsOneDeadLetterAndLeavesNothingInAnyBranch(t *testing.T) {
 		for letter, shuffled := range map[string]bool{"13": false, "130": true} {
 			t.Run(cause+"/"+letter, func(t *testing.T) {
 				c := topologytest.New(t, func(b *topology.Builder) {
-					stream := processors.Map(topology.Read(b, numbers), func(_ string, n int64) int64 { return 10 * n })
+					stream := topology.Read(b, numbers).Map(func(_ string, n int64) int64 { return 10 * n })
 					if shuffled {
 						stream = stream.Repartition("placed")
 					}
 					stream.To(copies)
 					processors.Reduce(stream, "sum", add).To(results)
-					processors.TryMap(stream, func(_ string, n int64) (int64, error) {
+					stream.TryMap(func(_ string, n int64) (int64, error) {
 						if n == 130 {
 							return 0, fail()
 						}
 						return n, nil
 					}).Discard()
 				}, topologytest.Options{})
-				topologytest.Send(c, numbers, "k", 1, 13, 2)
+				c.Send(numbers, "k", 1, 13, 2)
 				c.Run()
 				expectOneLetter(t, c, letter, "numbers:0:1", "TryMap at deadletter_test.go:", cause)
-				expect(t, "copies", topologytest.Values(c, copies), []int64{10, 20})
-				expect(t, "sums", topologytest.Latest(c, results), map[string]int64{"k": 30})
-				expect(t, "state", topologytest.State[string, int64](c, "sum", "totals"), map[string]int64{"k": 30})
+				expect(t, "copies", c.Values(copies), []int64{10, 20})
+				expect(t, "sums", c.Latest(results), map[string]int64{"k": 30})
+				expect(t, "state", c.State[string, int64]("sum", "totals"), map[string]int64{"k": 30})
 			})
 		}
 	}
@@ -74,18 +74,18 @@ func TestGoodCorruptGoodGivesTwoResultsAndOneDeadLetterAcrossCrashes(t *testing.
 		c.Run()
 		c.Restart()
 		c.Run()
-		expect(t, "results", topologytest.Values(c, results), []int64{1, 2})
+		expect(t, "results", c.Values(results), []int64{1, 2})
 		expectOneLetter(t, c, "\xff{", "numbers:0:1", "numbers", "decode value")
 	}
 }
 
 func TestOutputTooLargeForTheBrokerIsADeadLetter(t *testing.T) {
 	c := topologytest.New(t, func(b *topology.Builder) {
-		processors.SetHeader(topology.Read(b, numbers), "padding", func(_ string, n int64) string { return strings.Repeat("x", int(n)) }).To(results)
+		topology.Read(b, numbers).SetHeader("padding", func(_ string, n int64) string { return strings.Repeat("x", int(n)) }).To(results)
 	}, topologytest.Options{})
-	topologytest.Send(c, numbers, "k", 1, 2_000_000, 2)
+	c.Send(numbers, "k", 1, 2_000_000, 2)
 	c.Run()
-	expect(t, "results", topologytest.Values(c, results), []int64{1, 2})
+	expect(t, "results", c.Values(results), []int64{1, 2})
 	expectOneLetter(t, c, "2000000", "numbers:0:1", "results", "topic results accepts 999000")
 }
 
@@ -97,7 +97,7 @@ func TestAThousandDeadLettersInARowStopTheServiceUncommitted(t *testing.T) {
 		}
 	}
 	sendCorrupt(999)
-	topologytest.Send(c, numbers, "k", 1)
+	c.Send(numbers, "k", 1)
 	c.Run()
 	sendCorrupt(1000)
 	for range 2 {
@@ -111,15 +111,15 @@ func TestAThousandDeadLettersInARowStopTheServiceUncommitted(t *testing.T) {
 
 func TestHeadersCrossShufflesAndReachDeadLetters(t *testing.T) {
 	c := topologytest.New(t, func(b *topology.Builder) {
-		stream := processors.RemoveHeaders(topology.Read(b, numbers), "secret").Repartition("placed")
-		processors.SetHeader(processors.Map(stream, func(_ string, n int64) int64 { return 6 / n }), "hop", func(string, int64) string { return "2" }).To(results)
+		stream := topology.Read(b, numbers).RemoveHeaders("secret").Repartition("placed")
+		stream.Map(func(_ string, n int64) int64 { return 6 / n }).SetHeader("hop", func(string, int64) string { return "2" }).To(results)
 	}, topologytest.Options{})
 	for _, value := range []string{"3", "0"} {
 		c.SendBytes("numbers", 0, []byte("k"), []byte(value),
 			topology.Header{Key: "trace", Value: []byte("t")}, topology.Header{Key: "secret", Value: []byte("s")}, topology.Header{Key: "hop", Value: []byte("1")})
 	}
 	c.Run()
-	expect(t, "headers", topologytest.Read(c, results)[0].Headers, map[string]string{"trace": "t", "hop": "2"})
+	expect(t, "headers", c.Read(results)[0].Headers, map[string]string{"trace": "t", "hop": "2"})
 	expect(t, "the dead letter's trace", c.DeadLetters()[0].Headers["trace"], "t")
 }
 
@@ -127,7 +127,7 @@ func TestRouteToAnUnlistedTopicIsADeadLetter(t *testing.T) {
 	c := topologytest.New(t, func(b *topology.Builder) {
 		topology.Read(b, numbers).Route(func(string, int64) topology.Topic[string, int64] { return copies }, results)
 	}, topologytest.Options{})
-	topologytest.Send(c, numbers, "k", 1)
+	c.Send(numbers, "k", 1)
 	c.Run()
 	expectOneLetter(t, c, "1", "numbers:0:0", "Route", `"copies" was chosen`)
 }

@@ -41,7 +41,7 @@ func (s Stream[K, V]) EventTime(timeOf func(V) time.Time, delay time.Duration, o
 	o.node.AssignsTime = true
 	o.Require(timeOf != nil, "the function is nil")
 	o.Require(delay >= 0 && delay%time.Millisecond == 0, "delay is %v; want whole milliseconds, zero or more", delay)
-	in, out := AddInput(o, s), AddOutput[K, V](o, "records")
+	in, out := o.AddInput(s), o.AddOutput[K, V]("records")
 	o.OnOpen(func(ctx *Context) {
 		clock := newPartitionClock(ctx.op.Scope, delay.Milliseconds(), options)
 		ctx.op.Advance, ctx.op.Checkpoint = clock.advance, clock

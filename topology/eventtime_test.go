@@ -21,14 +21,14 @@ func TestOnlyFollowClockMovesTheWatermarkInSilence(t *testing.T) {
 	for want, options := range map[int64][]topology.TimeOption{1000: nil, 61_000: {topology.FollowClock}} {
 		c := topologytest.New(t, func(b *topology.Builder) {
 			timed := topology.Read(b, numbers).EventTime(timeOrNone, 0, options...)
-			processors.MapRecord(timed, func(r topology.Record[string, int64]) (int64, error) { return r.Watermark, nil }).To(results)
+			timed.MapRecord(func(r topology.Record[string, int64]) (int64, error) { return r.Watermark, nil }).To(results)
 		}, topologytest.Options{})
-		topologytest.Send(c, numbers, "k", 1000)
+		c.Send(numbers, "k", 1000)
 		c.Advance(time.Minute)
 		c.Restart()
-		topologytest.Send(c, numbers, "k", 2000)
+		c.Send(numbers, "k", 2000)
 		c.Run()
-		expect(t, "watermarks", topologytest.Values(c, results), []int64{topology.NoTime, want})
+		expect(t, "watermarks", c.Values(results), []int64{topology.NoTime, want})
 	}
 }
 
@@ -36,16 +36,16 @@ func TestUndatedRecordsAreDeadLettersUnlessTheyAreToBeLate(t *testing.T) {
 	run := func(options ...topology.TimeOption) *topologytest.Cluster {
 		c := topologytest.New(t, func(b *topology.Builder) {
 			counts, late := processors.Count(topology.Read(b, numbers).EventTime(timeOrNone, 0, options...), "count", processors.Tumbling(time.Second))
-			processors.Map(counts, func(_ string, w processors.Windowed[int64]) int64 { return w.Value }).To(results)
+			counts.Map(func(_ string, w processors.Windowed[int64]) int64 { return w.Value }).To(results)
 			late.To(copies)
 		}, topologytest.Options{Start: time.UnixMilli(1000)})
-		topologytest.Send(c, numbers, "k", 1000, 0, 200_000_000, 1001) // no time, and two days ahead
+		c.Send(numbers, "k", 1000, 0, 200_000_000, 1001) // no time, and two days ahead
 		c.Drain()
-		expect(t, "counts", topologytest.Values(c, results), []int64{2})
+		expect(t, "counts", c.Values(results), []int64{2})
 		return c
 	}
 	strict, lenient := run(), run(topology.UndatedIsLate)
 	expect(t, "dead letters", []int{len(strict.DeadLetters()), len(lenient.DeadLetters())}, []int{2, 0})
-	expect(t, "late records", topologytest.Values(lenient, copies), []int64{0, 200_000_000})
-	expect(t, "their window", topologytest.Read(lenient, copies)[0].Headers["window"], "none")
+	expect(t, "late records", lenient.Values(copies), []int64{0, 200_000_000})
+	expect(t, "their window", lenient.Read(copies)[0].Headers["window"], "none")
 }

@@ -201,7 +201,7 @@ type GlobalInput[K comparable, V any] struct {
 }
 
 // AddGlobal has an operator read a global table. Its whole stage waits while the table is not current.
-func AddGlobal[K comparable, V any](o *Operator, table GlobalTable[K, V]) GlobalInput[K, V] {
+func (o *Operator) AddGlobal[K comparable, V any](table GlobalTable[K, V]) GlobalInput[K, V] {
 	if table.builder != o.builder {
 		o.Require(false, "its global table is a zero GlobalTable, or belongs to another topology")
 		return GlobalInput[K, V]{}

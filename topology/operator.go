@@ -3,6 +3,7 @@ package topology
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/millrace-go/millrace/internal/flow"
@@ -75,13 +76,24 @@ func (o *Operator) OnOpen(open func(*Context)) {
 	o.node.Open = func(running *flow.Operator) { open(&Context{op: running, node: o.node}) }
 }
 
+// Transform is all that an operator needs if it has one input, one output and no state. It
+// returns the output. handle is as for [Input.Open].
+func (o *Operator) Transform[K, V, K2, V2 any](stream Stream[K, V], handle func(*Context, *Record[K, V], *Emitter[K2, V2]) error) Stream[K2, V2] {
+	in, out := o.AddInput(stream), o.AddOutput[K2, V2]("results")
+	o.OnOpen(func(ctx *Context) {
+		emitter := out.Open(ctx)
+		in.Open(ctx, func(r *Record[K, V]) error { return handle(ctx, r, emitter) })
+	})
+	return out.Stream()
+}
+
 // An Input is a stream that an operator reads.
 type Input[K, V any] struct {
 	port *graph.Port
 }
 
 // AddInput has an operator read a stream.
-func AddInput[K, V any](o *Operator, stream Stream[K, V]) Input[K, V] {
+func (o *Operator) AddInput[K, V any](stream Stream[K, V]) Input[K, V] {
 	if stream.builder != o.builder {
 		o.Require(false, "its input is a zero Stream, or belongs to another topology")
 		return Input[K, V]{}
@@ -112,7 +124,7 @@ type Output[K, V any] struct {
 
 // AddOutput gives an operator an output. The label says what it carries, in the
 // plural: "late records".
-func AddOutput[K, V any](o *Operator, label string) Output[K, V] {
+func (o *Operator) AddOutput[K, V any](label string) Output[K, V] {
 	o.builder.ports++
 	port := &graph.Port{ID: o.builder.ports, Node: o.node, Label: label}
 	o.node.Outputs = append(o.node.Outputs, port)
@@ -127,8 +139,8 @@ func (out Output[K, V]) Open(ctx *Context) *Emitter[K, V] {
 	e := &Emitter[K, V]{ctx: ctx, scope: ctx.op.Scope}
 	// Operators open last to first, so every reader is here, in reverse.
 	readers := e.scope.Consumers[out.stream.port.ID]
-	for i := len(readers) - 1; i >= 0; i-- {
-		e.consumers = append(e.consumers, readers[i].(consumer[K, V]))
+	for _, reader := range slices.Backward(readers) {
+		e.consumers = append(e.consumers, reader.(consumer[K, V]))
 	}
 	return e
 }
@@ -153,7 +165,7 @@ func (e *Emitter[K, V]) Emit(key K, value V, meta *Meta) {
 func (e *Emitter[K, V]) Forward(r *Record[K, V]) {
 	scope := e.scope
 	if !scope.Attempting() {
-		Attempt(e.ctx, r, func() error { e.Forward(r); return nil })
+		e.ctx.Attempt(r, func() error { e.Forward(r); return nil })
 		return
 	}
 	caller, dropped, byAll := scope.Running, scope.Dropped, math.MaxInt

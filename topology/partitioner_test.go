@@ -32,11 +32,11 @@ func TestATableIsWrittenWhereGokaPutsItsKeys(t *testing.T) {
 	for i, partitions := range []int{4, 6, 10} {
 		c := topologytest.New(t, func(b *topology.Builder) { processors.ReadTable(b, unplaced).To(out) }, topologytest.Options{Partitions: partitions})
 		for key := range gokaPlaces {
-			topologytest.Send(c, unplaced, key, "row")
+			c.Send(unplaced, key, "row")
 		}
 		c.Run()
 		got := map[string]int{}
-		for _, r := range topologytest.Read(c, out) {
+		for _, r := range c.Read(out) {
 			got[r.Key] = r.Partition
 		}
 		for key, want := range gokaPlaces {
@@ -64,7 +64,7 @@ func TestSaramaPartitionerAgreesWithFranzGo(t *testing.T) {
 func TestAPartitionOutOfRangeStopsTheService(t *testing.T) {
 	out := topology.NewTopic("out", codec.String, codec.String).PartitionedBy(func(_ []byte, partitions int) int { return partitions })
 	c := topologytest.New(t, func(b *topology.Builder) { topology.Read(b, unplaced).To(out) }, topologytest.Options{})
-	topologytest.Send(c, unplaced, "key", "value")
+	c.Send(unplaced, "key", "value")
 	if err := c.Stopped(); err == nil || !strings.Contains(err.Error(), "chose partition 3; want 0 to 2") {
 		t.Fatalf("got %v", err)
 	}

@@ -49,6 +49,20 @@ func (m *Meta) Header(name string) (value []byte, found bool) {
 	return nil, false
 }
 
+// WithHeader returns a copy that has the header called name, in place of any that it had.
+func (m *Meta) WithHeader(name string, value []byte) Meta {
+	changed := m.WithoutHeaders(name)
+	changed.Headers = append(changed.Headers, Header{Key: name, Value: value})
+	return changed
+}
+
+// WithoutHeaders returns a copy that lacks the named headers. Its slice is its own.
+func (m *Meta) WithoutHeaders(names ...string) Meta {
+	changed := *m
+	changed.Headers = slices.DeleteFunc(slices.Clone(m.Headers), func(h Header) bool { return slices.Contains(names, h.Key) })
+	return changed
+}
+
 // Compare orders records by event time, then source partition, then offset.
 func (m *Meta) Compare(other *Meta) int {
 	if m.Time != other.Time {

@@ -14,9 +14,8 @@ func FuzzRecordCodec(f *testing.F) {
 	}
 	type record = topology.Record[string, value]
 	rows := topology.RecordCodec[string, value]()
-	seed, err := rows.Append(nil, &record{Key: "key", Value: value{"name", []int64{1, -2}}, Meta: topology.Meta{
-		Time: 5000, Watermark: topology.NoTime, Origin: topology.Origin{Partition: 3, Offset: 9}, Headers: []topology.Header{{Key: "h", Value: []byte("v")}},
-	}})
+	seed, err := rows.Append(nil, &record{Key: "key", Value: value{"name", []int64{1, -2}},
+		Time: 5000, Watermark: topology.NoTime, Origin: topology.Origin{Partition: 3, Offset: 9}, Headers: []topology.Header{{Key: "h", Value: []byte("v")}}})
 	if err != nil {
 		f.Fatal(err)
 	}

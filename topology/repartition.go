@@ -7,6 +7,12 @@ import (
 	"github.com/millrace-go/millrace/internal/flow"
 )
 
+// KeyBy gives each record a new key and repartitions by it, under name. Every operator
+// that reads the result shares this one shuffle.
+func (s Stream[K, V]) KeyBy[K2 comparable](name string, keyOf func(V) K2) Stream[K2, V] {
+	return s.Rekey(keyOf).Repartition(name)
+}
+
 // Repartition sends each record to the task that owns its key, through an internal
 // topic named after name. All repartitioned streams with one key type are
 // co-partitioned. Records from one source partition keep their order, and watermarks
@@ -17,7 +23,7 @@ func (s Stream[K, V]) Repartition(name string) Stream[K, V] {
 	sender := NewOperator(s.builder, Spec{Kind: "Repartition", Name: name})
 	sender.node.Sends, sender.node.Rows = true, codec.ShapeOf[K, V]()
 	sender.Check(codec.Check(rows))
-	in := AddInput(sender, s)
+	in := sender.AddInput(s)
 	sender.OnOpen(func(ctx *Context) {
 		row := make([]byte, 0, 64)
 		in.Open(ctx, func(r *Record[K, V]) (err error) {
@@ -31,7 +37,7 @@ func (s Stream[K, V]) Repartition(name string) Stream[K, V] {
 
 	receiver := NewOperator(sender.builder, Spec{Kind: "Receive", Name: name, KeepsKeys: true})
 	receiver.node.Sender = sender.node
-	out := AddOutput[K, V](receiver, "records")
+	out := receiver.AddOutput[K, V]("records")
 	receiver.OnOpen(func(ctx *Context) {
 		emitter := out.Open(ctx)
 		var r Record[K, V]
@@ -52,11 +58,11 @@ func (s Stream[K, V]) Repartition(name string) Stream[K, V] {
 
 // AsRepartitioned returns a record in [RecordCodec]'s form if it has just arrived in that form, and
 // otherwise nil. That spares an operator which stores it the encoding. The bytes must not be kept.
-func AsRepartitioned[K, V any](ctx *Context, r *Record[K, V]) []byte {
-	if decoded, _ := ctx.op.Scope.Decoded.(*Record[K, V]); decoded != r {
+func (c *Context) AsRepartitioned[K, V any](r *Record[K, V]) []byte {
+	if decoded, _ := c.op.Scope.Decoded.(*Record[K, V]); decoded != r {
 		return nil
 	}
-	return ctx.op.Scope.Row
+	return c.op.Scope.Row
 }
 
 // Partitioned returns the stream itself if it is partitioned by key already, and else

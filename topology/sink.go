@@ -17,7 +17,7 @@ import (
 // the topic, is a dead letter.
 func (s Stream[K, V]) To(topic Topic[K, V]) {
 	o := NewOperator(s.builder, Spec{Kind: "To", Name: topic.name})
-	in := AddInput(o, s)
+	in := o.AddInput(s)
 	o.node.Writes = append(o.node.Writes, topic.declare(o))
 	o.OnOpen(func(ctx *Context) { in.Open(ctx, newWriter(ctx, topic).write) })
 }
@@ -28,7 +28,7 @@ func (s Stream[K, V]) Route(choose func(K, V) Topic[K, V], topics ...Topic[K, V]
 	o := NewOperator(s.builder, Spec{Kind: "Route"})
 	o.Require(choose != nil, "the function is nil")
 	o.Require(len(topics) > 0, "list the topics that it may choose")
-	in := AddInput(o, s)
+	in := o.AddInput(s)
 	for _, topic := range topics {
 		o.node.Writes = append(o.node.Writes, topic.declare(o))
 	}

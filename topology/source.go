@@ -44,10 +44,10 @@ func ReadBytes(b *Builder, topic string) Stream[[]byte, []byte] {
 
 func read[K, V any](o *Operator, topic *graph.Topic, holdsRows bool, decode func(*kgo.Record, *Record[K, V]) error) Stream[K, V] {
 	o.node.Reads = topic
-	out := AddOutput[K, V](o, "records")
+	out := o.AddOutput[K, V]("records")
 	o.OnOpen(func(ctx *Context) {
 		emitter := out.Open(ctx)
-		r := Record[K, V]{Meta: Meta{Origin: Origin{source: flow.SourceIDOf(topic.Name)}}}
+		r := Record[K, V]{Origin: Origin{source: flow.SourceIDOf(topic.Name)}}
 		if holdsRows {
 			ctx.OnIdentify(func(key, _ []byte, found func([]byte)) { found(key) })
 		}

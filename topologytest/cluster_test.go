@@ -31,15 +31,15 @@ func (panicT) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, arg
 
 func Example() {
 	c := topologytest.New(panicT{}, keepBalances, topologytest.Options{Seed: 1}) // a test passes its t
-	topologytest.Send(c, payments, "ada", 10, 5)
-	topologytest.Send(c, payments, "bo", 7)
+	c.Send(payments, "ada", 10, 5)
+	c.Send(payments, "bo", 7)
 	c.Run()
 	c.Restart()
-	topologytest.Send(c, payments, "ada", -3)
+	c.Send(payments, "ada", -3)
 	c.Run()
 
-	fmt.Println(topologytest.Latest(c, balances))
-	fmt.Println(topologytest.State[string, int64](c, "balance", "totals"), c.StateSizes("balance"))
+	fmt.Println(c.Latest(balances))
+	fmt.Println(c.State[string, int64]("balance", "totals"), c.StateSizes("balance"))
 	// Output:
 	// map[ada:12 bo:7]
 	// map[ada:12 bo:7] map[totals:2]
@@ -48,12 +48,12 @@ func Example() {
 func TestStateCoversAllTasksAndOnlyWhatIsCommitted(t *testing.T) {
 	c, want := topologytest.New(t, keepBalances, topologytest.Options{Partitions: 5}), map[string]int64{}
 	for i := range int64(50) {
-		topologytest.Send(c, payments, fmt.Sprint(i), i)
+		c.Send(payments, fmt.Sprint(i), i)
 		want[fmt.Sprint(i)] = i
 	}
 	c.Run()
-	topologytest.Send(c, payments, "unread", 1)
-	if got := topologytest.State[string, int64](c, "balance", "totals"); !maps.Equal(got, want) || c.StateSizes("balance")["totals"] != 50 {
+	c.Send(payments, "unread", 1)
+	if got := c.State[string, int64]("balance", "totals"); !maps.Equal(got, want) || c.StateSizes("balance")["totals"] != 50 {
 		t.Errorf("state is %v, of sizes %v; want %v", got, c.StateSizes("balance"), want)
 	}
 }
@@ -64,9 +64,9 @@ func TestSeedRepeatsARunAndOtherSeedsCrashAndCommitElsewhere(t *testing.T) {
 			keepBalances(b)
 			topology.Read(b, payments).Peek(func(string, int64) { handled++ }).Discard()
 		}, topologytest.Options{Seed: seed, Partitions: 1})
-		topologytest.Send(c, payments, "k", slices.Repeat([]int64{1}, 100)...)
+		c.Send(payments, "k", slices.Repeat([]int64{1}, 100)...)
 		c.Run()
-		return topologytest.Values(c, balances), handled
+		return c.Values(balances), handled
 	}
 	replayed, split := false, false
 	for seed := range uint64(100) {
@@ -85,9 +85,9 @@ func TestClockMovesOnlyWhenAdvanced(t *testing.T) {
 	start := time.Date(2031, 5, 1, 0, 0, 0, 0, time.UTC)
 	c := topologytest.New(t, keepBalances, topologytest.Options{Start: start})
 	c.Advance(time.Hour)
-	topologytest.Send(c, payments, "k", 1)
+	c.Send(payments, "k", 1)
 	c.Run()
-	if got := topologytest.Read(c, balances)[0].Timestamp; !got.Equal(start.Add(time.Hour)) {
+	if got := c.Read(balances)[0].Timestamp; !got.Equal(start.Add(time.Hour)) {
 		t.Errorf("the record is stamped %v; want an hour after the start", got)
 	}
 }
@@ -95,8 +95,8 @@ func TestClockMovesOnlyWhenAdvanced(t *testing.T) {
 func TestMisuseFailsTheTestWithTheRemedy(t *testing.T) {
 	for want, misuse := range map[string]func(*topologytest.Cluster){
 		`those that do are ["balance"]`: func(c *topologytest.Cluster) { c.StateSizes("nobody") },
-		"does not fit its Go type":      func(c *topologytest.Cluster) { topologytest.State[string, string](c, "balance", "totals") },
-		"Options.InputPartitions":       func(c *topologytest.Cluster) { topologytest.SendTo(c, payments, 1, "k", 1) },
+		"does not fit its Go type":      func(c *topologytest.Cluster) { c.State[string, string]("balance", "totals") },
+		"Options.InputPartitions":       func(c *topologytest.Cluster) { c.SendTo(payments, 1, "k", 1) },
 		`its inputs are ["payments"]`:   func(c *topologytest.Cluster) { c.SendBytes("payment", 0, nil, nil) },
 		"go nowhere": func(*topologytest.Cluster) {
 			topologytest.New(panicT{}, func(b *topology.Builder) { topology.Read(b, payments) }, topologytest.Options{})
@@ -104,7 +104,7 @@ func TestMisuseFailsTheTestWithTheRemedy(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			c := topologytest.New(panicT{}, keepBalances, topologytest.Options{})
-			topologytest.Send(c, payments, "k", 1)
+			c.Send(payments, "k", 1)
 			c.Run()
 			defer func() {
 				if got := fmt.Sprint(recover()); !strings.Contains(got, want) {
@@ -118,11 +118,11 @@ func TestMisuseFailsTheTestWithTheRemedy(t *testing.T) {
 
 func TestLatestLeavesOutDeletedKeysButNotZeroValues(t *testing.T) {
 	c := topologytest.New(t, func(b *topology.Builder) { processors.ReadTable(b, payments).To(balances) }, topologytest.Options{})
-	topologytest.Send(c, payments, "gone", 1)
-	topologytest.Send(c, payments, "zero", 0)
-	topologytest.Delete(c, payments, "gone")
+	c.Send(payments, "gone", 1)
+	c.Send(payments, "zero", 0)
+	c.SendTombstone(payments, "gone")
 	c.Run()
-	if got, want := topologytest.Latest(c, balances), (map[string]int64{"zero": 0}); !maps.Equal(got, want) {
+	if got, want := c.Latest(balances), (map[string]int64{"zero": 0}); !maps.Equal(got, want) {
 		t.Errorf("the rows are %v; want %v", got, want)
 	}
 }

@@ -27,25 +27,25 @@ type Record[K, V any] struct {
 
 // Send writes values to an input under one key, placed as the Java client places it, and
 // stamped with the cluster's clock.
-func Send[K, V any](c *Cluster, topic topology.Topic[K, V], key K, values ...V) {
-	if err := send(c, topic, flow.ByKey, key, values); err != nil {
+func (c *Cluster) Send[K, V any](topic topology.Topic[K, V], key K, values ...V) {
+	if err := c.send(topic, flow.ByKey, key, values); err != nil {
 		c.t.Helper() // which costs more than sending, and so waits for a failure
 		c.t.Fatalf("%v", err)
 	}
 }
 
-// SendTo is [Send] to a partition of the test's choice.
-func SendTo[K, V any](c *Cluster, topic topology.Topic[K, V], partition int, key K, values ...V) {
-	if err := send(c, topic, partition, key, values); err != nil {
+// SendTo is [Cluster.Send] to a partition of the test's choice.
+func (c *Cluster) SendTo[K, V any](topic topology.Topic[K, V], partition int, key K, values ...V) {
+	if err := c.send(topic, partition, key, values); err != nil {
 		c.t.Helper()
 		c.t.Fatalf("%v", err)
 	}
 }
 
-// Delete writes a tombstone for a key, placed as by [Send].
-func Delete[K, V any](c *Cluster, topic topology.Topic[K, V], key K) {
+// SendTombstone writes a tombstone for a key, placed as by [Cluster.Send].
+func (c *Cluster) SendTombstone[K, V any](topic topology.Topic[K, V], key K) {
 	c.t.Helper()
-	Send(c, topology.WithTombstones(topic), key, nil)
+	c.Send(topology.WithTombstones(topic), key, nil)
 }
 
 // SendBytes writes a record as it is. Nil is Kafka's null.
@@ -57,7 +57,7 @@ func (c *Cluster) SendBytes(topic string, partition int, key, value []byte, head
 	}
 }
 
-func send[K, V any](c *Cluster, topic topology.Topic[K, V], partition int, key K, values []V) (err error) {
+func (c *Cluster) send[K, V any](topic topology.Topic[K, V], partition int, key K, values []V) (err error) {
 	keyCodec, valueCodec := topic.Codecs()
 	for i := 0; i < len(values) && err == nil; i++ {
 		r := &kgo.Record{Topic: topic.Name(), Partition: int32(partition)}
@@ -98,7 +98,7 @@ func (c *Cluster) checkTopic(name string) error {
 }
 
 // Read returns all that has been committed to a topic so far, in order.
-func Read[K, V any](c *Cluster, topic topology.Topic[K, V]) []Record[K, V] {
+func (c *Cluster) Read[K, V any](topic topology.Topic[K, V]) []Record[K, V] {
 	c.t.Helper()
 	if err := c.checkTopic(topic.Name()); err != nil {
 		c.t.Fatalf("%v", err)
@@ -120,11 +120,11 @@ func Read[K, V any](c *Cluster, topic topology.Topic[K, V]) []Record[K, V] {
 	return records
 }
 
-// Values returns the values of [Read].
-func Values[K, V any](c *Cluster, topic topology.Topic[K, V]) []V {
+// Values returns the values of [Cluster.Read].
+func (c *Cluster) Values[K, V any](topic topology.Topic[K, V]) []V {
 	c.t.Helper()
 	var values []V
-	for _, r := range Read(c, topic) {
+	for _, r := range c.Read(topic) {
 		values = append(values, r.Value)
 	}
 	return values
@@ -132,10 +132,10 @@ func Values[K, V any](c *Cluster, topic topology.Topic[K, V]) []V {
 
 // Latest returns the last value of each key, as a compacted topic ends up: a tombstone
 // removes its key.
-func Latest[K comparable, V any](c *Cluster, topic topology.Topic[K, V]) map[K]V {
+func (c *Cluster) Latest[K comparable, V any](topic topology.Topic[K, V]) map[K]V {
 	c.t.Helper()
 	latest := map[K]V{}
-	for _, r := range Read(c, topic) {
+	for _, r := range c.Read(topic) {
 		if r.Tombstone {
 			delete(latest, r.Key)
 		} else {
@@ -152,5 +152,5 @@ func (c *Cluster) DeadLetters() []Record[string, string] {
 		*value = string(data)
 		return nil
 	})
-	return Read(c, topology.NewTopic(c.env.Plan.DeadLetters(), text, text))
+	return c.Read(topology.NewTopic(c.env.Plan.DeadLetters(), text, text))
 }

@@ -12,6 +12,6 @@ func BenchmarkSend(b *testing.B) {
 	topic := topology.NewTopic("in", codec.String, codec.Int64)
 	c := topologytest.New(b, func(b *topology.Builder) { topology.Read(b, topic).Discard() }, topologytest.Options{})
 	for b.Loop() {
-		topologytest.Send(c, topic, "key", 1)
+		c.Send(topic, "key", 1)
 	}
 }

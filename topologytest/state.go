@@ -13,7 +13,7 @@ import (
 // tasks. A keyed processor's value state is a table under its own name, and so is its map
 // state, with changelog.GroupKey for a key. With a TTL the name ends in ".ttl", and V is a
 // struct whose field Value holds the value.
-func State[K comparable, V any](c *Cluster, operator, table string) map[K]V {
+func (c *Cluster) State[K comparable, V any](operator, table string) map[K]V {
 	c.t.Helper()
 	check := func(err error) {
 		if err != nil {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/millrace-go/millrace"
 	"github.com/millrace-go/millrace/codec"
-	"github.com/millrace-go/millrace/processors"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -53,7 +52,7 @@ func TestDeadLettersAreListedAndReplayedOnceOnTheDevBroker(t *testing.T) {
 	drain := func(fixed bool) {
 		t.Helper()
 		built, err := topology.Build("copier", func(b *topology.Builder) {
-			processors.TryMap(topology.Read(b, topology.NewTopic("notes", codec.String, codec.String)), func(_, note string) (string, error) {
+			topology.Read(b, topology.NewTopic("notes", codec.String, codec.String)).TryMap(func(_, note string) (string, error) {
 				if !fixed && note != "fine" {
 					return "", errors.New("too hard")
 				}

@@ -80,18 +80,18 @@ func TestMessagesCrossARepartitionAndAreStored(t *testing.T) {
 			}
 			return history{v, h.Earlier}
 		})
-		processors.Map(histories, func(_ string, h history) *structpb.ListValue {
+		histories.Map(func(_ string, h history) *structpb.ListValue {
 			return &structpb.ListValue{Values: append([]*structpb.Value{h.Value}, h.Earlier...)}
 		}).To(out)
 	}, topologytest.Options{Seed: 1})
 	values := []*structpb.Value{structpb.NewStringValue("a"), {}, structpb.NewNumberValue(0)}
 	for _, value := range values {
-		topologytest.Send(c, in, "key", value)
+		c.Send(in, "key", value)
 		c.Run()
 		c.Restart()
 	}
 	want := &structpb.ListValue{Values: []*structpb.Value{values[2], values[0], values[1]}}
-	if got := topologytest.Latest(c, out)["key"]; !proto.Equal(got, want) {
+	if got := c.Latest(out)["key"]; !proto.Equal(got, want) {
 		t.Fatalf("got %v; want %v", got, want)
 	}
 }

@@ -72,14 +72,14 @@ var (
 		"encode a window result": {map[string][3]string{"in": plainInput}, func(b *topology.Builder, registered codec.Codec[int64]) {
 			timed := topology.Read(b, topicOf("in", codec.Int64)).EventTime(func(n int64) time.Time { return time.Unix(n, 0) }, 0)
 			counts, late := processors.Count(timed, "count", processors.Tumbling(time.Second))
-			processors.Map(counts, func(_ string, w processors.Windowed[int64]) int64 { return w.Value }).To(topicOf("out", registered))
+			counts.Map(func(_ string, w processors.Windowed[int64]) int64 { return w.Value }).To(topicOf("out", registered))
 			late.To(topicOf("late", codec.Int64))
 		}, []string{"a=" + header + "1", "c=" + header + "1"}},
 
 		"global table": {map[string][3]string{"rows": framedInput, "in": {"a", "b", "c"}}, func(b *topology.Builder, registered codec.Codec[int64]) {
 			rows := topology.ReadGlobalTable(b, topicOf("rows", registered))
 			joined := processors.JoinGlobal(topology.Read(b, topology.NewTopic("in", codec.String, codec.String)), rows, func(key string) string { return key })
-			processors.Map(joined, func(_ string, j processors.Joined[string, int64]) int64 { return j.Right }).To(topicOf("out", codec.Int64))
+			joined.Map(func(_ string, j processors.Joined[string, int64]) int64 { return j.Right }).To(topicOf("out", codec.Int64))
 		}, []string{"a=1", "c=3"}},
 	}
 )

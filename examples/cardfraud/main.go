@@ -35,7 +35,7 @@ func main() { service.Main("cardfraud", build) }
 
 func build(b *topology.Builder) {
 	timed := topology.Read(b, payments).EventTime(func(p Payment) time.Time { return p.At }, 5*time.Second)
-	byCard := processors.KeyBy(timed, "by-card", func(p Payment) string { return p.Card })
+	byCard := timed.KeyBy("by-card", func(p Payment) string { return p.Card })
 	unique := processors.Deduplicate(byCard, "unique", func(p Payment) string { return p.ID }, processors.EventTimeTTL(time.Hour))
 	processors.Process(unique, "watch", watch).To(alerts)
 }
@@ -47,7 +47,7 @@ const (
 )
 
 func watch(k *processors.Keyed[string, Alert]) processors.Handlers[Payment] {
-	suspicion := processors.NewValue[Alert](k, "suspicion")
+	suspicion := k.NewValue[Alert]("suspicion")
 	return processors.Handlers[Payment]{
 		OnRecord: func(p Payment) error {
 			if alert, watching := suspicion.Get(); watching {

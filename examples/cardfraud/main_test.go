@@ -13,7 +13,7 @@ func TestAProbeAndHeavySpendingRaiseOneAlert(t *testing.T) {
 		c := topologytest.New(t, build, topologytest.Options{Seed: seed})
 		pay := func(id, card string, cents int64, second int) {
 			at := time.Date(2026, 3, 1, 12, 0, second, 0, time.UTC)
-			topologytest.Send(c, payments, card, Payment{id, card, cents, at})
+			c.Send(payments, card, Payment{id, card, cents, at})
 		}
 		pay("p2", "stolen", 30_000, 3) // overtook the probe
 		pay("p1", "stolen", 50, 0)
@@ -27,7 +27,7 @@ func TestAProbeAndHeavySpendingRaiseOneAlert(t *testing.T) {
 		c.Drain()
 
 		want := []Alert{{Probe: "p1", Payments: 2, Cents: 55_000}}
-		if got := topologytest.Values(c, alerts); !slices.Equal(got, want) {
+		if got := c.Values(alerts); !slices.Equal(got, want) {
 			t.Errorf("seed %d: got %v, want %v", seed, got, want)
 		}
 	}

@@ -32,10 +32,10 @@ func pricing(fixed bool) func(*topology.Builder) {
 		}
 	}
 	return func(b *topology.Builder) {
-		changes := processors.Rekey(cdc.Read(b, "prices", "rows", cdc.Table[price]{Name: "prices"}), func(c cdc.Change[price]) string { return c.Row.ID })
-		cents := processors.Map(changes, func(_ string, c cdc.Change[price]) int64 { return c.Row.Cents })
-		shuffled := processors.TryMap(cents, refuse(func(cents int64) bool { return cents < 100 })).Repartition("by-id")
-		processors.TryMap(shuffled, refuse(func(int64) bool { return true })).To(echoes)
+		changes := cdc.Read(b, "prices", "rows", cdc.Table[price]{Name: "prices"}).Rekey(func(c cdc.Change[price]) string { return c.Row.ID })
+		cents := changes.Map(func(_ string, c cdc.Change[price]) int64 { return c.Row.Cents })
+		shuffled := cents.TryMap(refuse(func(cents int64) bool { return cents < 100 })).Repartition("by-id")
+		shuffled.TryMap(refuse(func(int64) bool { return true })).To(echoes)
 	}
 }
 

@@ -95,7 +95,7 @@ func (l *loop) keepGlobals() {
 		}
 		g.clears++
 		p := task.Partition{Topic: "global/" + g.name, Index: g.clears}
-		g.kept = &keptLog{follower: follower{Partition: p}, log: g.Log, view: l.disk.View(p.Topic, p.Index)}
+		g.kept = &keptLog{Partition: p, log: g.Log, view: l.disk.View(p.Topic, p.Index)}
 		g.Log.Attach(g.kept.view, false, 0)
 		l.logs[p] = g.kept
 	}

@@ -14,9 +14,9 @@ import (
 // naming writes, for each number's key, what a global table has for it.
 func naming(table func(*topology.Builder) topology.GlobalTable[string, string]) func(*topology.Builder) {
 	return func(b *topology.Builder) {
-		keys := processors.Map(topology.Read(b, numbers), func(key string, _ int64) string { return key })
+		keys := topology.Read(b, numbers).Map(func(key string, _ int64) string { return key })
 		named := processors.LeftJoinGlobal(keys, table(b), func(key string) string { return key })
-		processors.Map(named, func(_ string, j processors.Joined[string, string]) string { return j.Right }).To(copies)
+		named.Map(func(_ string, j processors.Joined[string, string]) string { return j.Right }).To(copies)
 	}
 }
 

@@ -103,7 +103,7 @@ func (l *loop) keep(state task.Changelog) (*keptLog, error) {
 		l.disk.Drop(mark)
 		found = false
 	}
-	kept := &keptLog{follower: follower{Partition: state.Partition, currentAt: time.Now()}, log: state.Log, view: l.disk.View(state.Topic, state.Index)}
+	kept := &keptLog{Partition: state.Partition, currentAt: time.Now(), log: state.Log, view: l.disk.View(state.Topic, state.Index)}
 	if found {
 		kept.next, kept.currentAt = mark.Next, mark.CurrentAt
 	}

@@ -80,7 +80,7 @@ func (p *packer) lane(to *flow.Destination, partition int32) *lane {
 	}
 	l := &p.lanes[to.Index][partition]
 	if *l == nil {
-		*l = &lane{Partition: task.Partition{Topic: to.Topic, Index: partition}}
+		*l = &lane{Topic: to.Topic, Index: partition}
 		p.used = append(p.used, *l)
 	}
 	return *l

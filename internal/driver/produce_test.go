@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/millrace-go/millrace/codec"
-	"github.com/millrace-go/millrace/processors"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -52,7 +51,7 @@ func TestCommitOfManyBatchesKeepsOrderWithinTheTopicsLimit(t *testing.T) {
 	const count = 3000
 	bulk := topology.NewTopic("bulk", codec.String, codec.String)
 	expand := func(b *topology.Builder) {
-		processors.FlatMap(topology.Read(b, numbers), func(_ string, _ int64, emit func(string)) error {
+		topology.Read(b, numbers).FlatMap(func(_ string, _ int64, emit func(string)) error {
 			noise := make([]byte, 1000)
 			for i := range count {
 				_, _ = rand.NewChaCha8([32]byte{byte(i), byte(i >> 8)}).Read(noise) // which never fails

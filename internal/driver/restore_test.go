@@ -161,7 +161,7 @@ func hoarding(b *topology.Builder) {
 	shuffled := topology.Read(b, numbers).Repartition("by-key")
 	shuffled.To(echoes)
 	hoards := processors.Aggregate(shuffled, "sum", func(h hoard, n int64) hoard { return hoard{h.Sum + n, strings.Repeat("x", 1000)} })
-	processors.Map(hoards, func(_ string, h hoard) int64 { return h.Sum }).To(sums)
+	hoards.Map(func(_ string, h hoard) int64 { return h.Sum }).To(sums)
 }
 
 func littleMemory(c *Config) { c.Memory = minMemory }

@@ -16,12 +16,12 @@ import (
 // counting counts each key's numbers in a stored S, after shuffling them as R.
 func counting[R, S any](name string, filter bool, row func(int64) R, count func(*S) *int64) func(*topology.Builder) {
 	return func(b *topology.Builder) {
-		rows := processors.Map(topology.Read(b, numbers), func(_ string, n int64) R { return row(n) }).Repartition("by-key")
+		rows := topology.Read(b, numbers).Map(func(_ string, n int64) R { return row(n) }).Repartition("by-key")
 		if filter {
 			rows = rows.Filter(func(string, R) bool { return true })
 		}
 		states := processors.Aggregate(rows, name, func(s S, _ R) S { *count(&s)++; return s })
-		processors.Map(states, func(_ string, s S) int64 { return *count(&s) }).To(sums)
+		states.Map(func(_ string, s S) int64 { return *count(&s) }).To(sums)
 	}
 }
 
@@ -64,7 +64,7 @@ func TestHarmlessChangesKeepStateThroughARollingDeployAndARollback(t *testing.T)
 func keeping(state string) func(*topology.Builder) {
 	return func(b *topology.Builder) {
 		processors.Process(topology.Read(b, numbers), "keep", func(k *processors.Keyed[string, int64]) processors.Handlers[int64] {
-			last := processors.NewValue[int64](k, state)
+			last := k.NewValue[int64](state)
 			return processors.Handlers[int64]{OnRecord: func(n int64) error { last.Set(n); return nil }}
 		}).To(echoes)
 	}

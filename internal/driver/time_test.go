@@ -28,8 +28,8 @@ func countingBy(size time.Duration, look func(string, int64)) func(*topology.Bui
 	return func(b *topology.Builder) {
 		timed := topology.Read(b, numbers).Peek(look).EventTime(func(at int64) time.Time { return time.Unix(at, 0) }, 0)
 		counted, late := processors.Count(timed, "count", processors.Tumbling(size))
-		byStart := processors.Rekey(counted, func(w processors.Windowed[int64]) int64 { return w.Start / 1000 })
-		processors.Map(byStart, func(_ int64, w processors.Windowed[int64]) int64 { return w.Value }).To(counts)
+		byStart := counted.Rekey(func(w processors.Windowed[int64]) int64 { return w.Start / 1000 })
+		byStart.Map(func(_ int64, w processors.Windowed[int64]) int64 { return w.Value }).To(counts)
 		late.To(lateNumbers)
 	}
 }

@@ -15,11 +15,11 @@ func TestRecordJustOverALimitIsADeadLetterAndOneBelowPasses(t *testing.T) {
 	type stream = topology.Stream[string, string]
 	count := func(s stream) stream {
 		counts := processors.Aggregate(s, "count", func(n int, _ string) int { return n + 1 })
-		return processors.Map(counts, func(string, int) string { return "" })
+		return counts.Map(func(string, int) string { return "" })
 	}
 	keep := func(s stream) stream { return processors.Reduce(s, "keep", func(_, v string) string { return v }) }
 	shuffle := func(s stream) stream { return s.Repartition("shuffle") }
-	forget := func(s stream) stream { return processors.Map(s, func(_, _ string) string { return "" }) }
+	forget := func(s stream) stream { return s.Map(func(_, _ string) string { return "" }) }
 	for name, test := range map[string]struct {
 		through func(stream) stream
 		limit   int

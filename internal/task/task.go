@@ -139,7 +139,7 @@ func newTask(env *Env, settings *flow.Settings, id ID) (*Task, error) {
 }
 
 func (t *Task) newOperator(node *graph.Node) *operator {
-	op := &operator{Operator: flow.Operator{Scope: t.scope, Name: node.Label()}, node: node, progress: flow.Unheard}
+	op := &operator{Scope: t.scope, Name: node.Label(), node: node, progress: flow.Unheard}
 	for _, port := range node.Inputs {
 		op.upstream = append(op.upstream, t.operatorOf(port.Node))
 	}

@@ -58,7 +58,7 @@ func newHarbour[V any](
 	return &harbour{t, topologytest.New(t, func(b *topology.Builder) {
 		table := topology.NewGlobalTable(b, "ships", source(server, ships, key))
 		joined := processors.LeftJoinGlobal(topology.Read(b, questions), table, func(n int64) int64 { return n })
-		processors.Map(joined, func(_ string, j processors.Joined[int64, V]) string {
+		joined.Map(func(_ string, j processors.Joined[int64, V]) string {
 			if !j.Matched {
 				return "-"
 			}
@@ -72,14 +72,14 @@ func (h *harbour) exec(statements ...string) {
 	testenv.Exec(h.T, h.db, statements...)
 }
 
-func (h *harbour) ask() { topologytest.Send(h.Cluster, questions, "", 1, 2, 3, 4, 5) }
+func (h *harbour) ask() { h.Cluster.Send(questions, "", 1, 2, 3, 4, 5) }
 
 func (h *harbour) answer() string {
 	h.Helper()
 	var got []string
 	testenv.Await(h.T, "an answer", func() bool {
 		h.Cluster.Run()
-		got = topologytest.Values(h.Cluster, answers)[h.answered:]
+		got = h.Cluster.Values(answers)[h.answered:]
 		return len(got) == 5
 	})
 	h.answered += len(got)

@@ -23,7 +23,7 @@ func demo(d *service.Demo, _ *flags) {
 	for i, name := range []string{"Albatross", "Cormorant", "Gannet", "Petrel", "Skua"} {
 		names[numbers[i]], ships = name, append(ships, demoShip{name: name, lon: 10 + rand.Float64(), lat: 56 + rand.Float64()})
 	}
-	service.Show(d, matchedRows, func(ship mmsi, r row) string {
+	d.Show(matchedRows, func(ship mmsi, r row) string {
 		return fmt.Sprintf("matched   %v  %-9s  %.4f N  %.4f E  %s kn", ship, names[ship], r.Lat.V, r.Lon.V, r.Speed.V)
 	})
 	toggle := func(i int) {

@@ -39,7 +39,7 @@ func judge(t *testing.T, vessels []string, positions ...string) *topologytest.Cl
 func TestAnMMSIMatchesHoweverItIsSpelled(t *testing.T) {
 	for _, spelling := range []string{`"002191000"`, `2191000`, `"2191000"`, `2191000.0`, `2.191E6`, `" 002191000\u00a0"`, `"+2191000"`, `"\u00302191000"`} {
 		positions := []string{`{"mmsi":` + spelling + `,"lon":"12.5","heading":511.0,"extra":{"mmsi":1}}`, "\ufeff { \"MMSI\": 2191000, \"lat\": \"\" }\r\n"}
-		matched := topologytest.Read(judge(t, []string{`{"mmsi":` + spelling + `}`}, append(positions, `{"mmsi":219100}`)...), matchedTopic)
+		matched := judge(t, []string{`{"mmsi":` + spelling + `}`}, append(positions, `{"mmsi":219100}`)...).Read(matchedTopic)
 		if len(matched) != 2 || matched[0].Key != 2191000 || string(matched[0].Value) != positions[0] || string(matched[1].Value) != positions[1] {
 			t.Errorf("%s matched %v", spelling, matched)
 		}
@@ -83,7 +83,7 @@ func TestEventsLeaveTheListAsTheTableWouldBe(t *testing.T) {
 		"another table":          {[]string{strings.Replace(twins, "vessel_info_main", "other", 1)}, nil},
 	} {
 		var got []mmsi
-		for _, r := range topologytest.Read(judge(t, c.events, `{"mmsi":1}`, `{"mmsi":2}`, `{"mmsi":3}`), matchedTopic) {
+		for _, r := range judge(t, c.events, `{"mmsi":1}`, `{"mmsi":2}`, `{"mmsi":3}`).Read(matchedTopic) {
 			got = append(got, r.Key)
 		}
 		if slices.Sort(got); !slices.Equal(got, c.want) {

@@ -43,9 +43,9 @@ var (
 
 func filter(b *topology.Builder, vessels topology.GlobalTable[mmsi, int]) {
 	type match = processors.Joined[sighting, int]
-	sightings := processors.Rekey(processors.FlatMap(topology.ReadBytes(b, positionInput), sight), sighting.ship)
+	sightings := topology.ReadBytes(b, positionInput).FlatMap(sight).Rekey(sighting.ship)
 	listed := processors.JoinGlobal(sightings, vessels, sighting.ship)
-	processors.Map(listed, func(_ mmsi, m match) []byte { return m.Left.message }).To(matchedTopic)
+	listed.Map(func(_ mmsi, m match) []byte { return m.Left.message }).To(matchedTopic)
 }
 
 func build(b *topology.Builder, f *flags, env *service.Env) error {

@@ -23,7 +23,7 @@ type countRow struct {
 
 // growth gives each running total its difference from the one before.
 func growth(k *processors.Keyed[string, countRow]) processors.Handlers[tally] {
-	reported := processors.NewValue[int64](k, "reported")
+	reported := k.NewValue[int64]("reported")
 	return processors.Handlers[tally]{OnRecord: func(t tally) error {
 		before, _ := reported.Get()
 		reported.Set(t.Count)

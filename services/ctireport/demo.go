@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/service"
@@ -41,7 +42,7 @@ func demo(d *service.Demo, f *flags) {
 func showResults(d *service.Demo) {
 	clock := func(millis int64) string { return time.UnixMilli(millis).UTC().Format(time.TimeOnly) }
 	correcting, reported := map[string]int64{}, map[string]int64{} // the ends of windows, by subject
-	service.Show(d, durationsTopic, func(subject string, r durationRow) string {
+	d.Show(durationsTopic, func(subject string, r durationRow) string {
 		if r.Millis < 0 {
 			correcting[subject] = r.End
 		}
@@ -53,12 +54,13 @@ func showResults(d *service.Demo) {
 		return fmt.Sprintf("%-10s  %s to %s  %s  %-7s %6d ms", kind, clock(r.Start), clock(r.End), r.ModeParm, r.State, r.Millis)
 	})
 	counts := map[string]int64{}
-	service.ShowLatest(d, countsTopic, 3*time.Second, func(_ string, r countRow) string {
+	d.ShowLatest(countsTopic, 3*time.Second, func(_ string, r countRow) string {
 		counts[r.ExtType] = r.Count
-		text := "counts      ======  "
+		var text strings.Builder
+		text.WriteString("counts      ======  ")
 		for i, agent := range demoAgents {
-			text += fmt.Sprintf("%s %d  ", agent, counts[fmt.Sprint(i)])
+			text.WriteString(fmt.Sprintf("%s %d  ", agent, counts[fmt.Sprint(i)]))
 		}
-		return text + "======"
+		return text.String() + "======"
 	})
 }

@@ -82,9 +82,9 @@ type stateSum struct {
 func (r *rules) durations(late *processors.SideOutput[string, change]) func(*processors.Keyed[string, durationRow]) processors.Handlers[change] {
 	return func(k *processors.Keyed[string, durationRow]) processors.Handlers[change] {
 		p := &reporter{
-			rules: r, k: k, late: processors.OpenSide(k, late, "late events"), places: map[string]int{},
-			cursor:  processors.NewValue[cursor](k, "cursor"),
-			history: history{pages: processors.NewOrderedMap[pageID, page](k, "history")},
+			rules: r, k: k, late: k.OpenSide(late, "late events"), places: map[string]int{},
+			cursor:  k.NewValue[cursor]("cursor"),
+			history: history{pages: k.NewOrderedMap[pageID, page]("history")},
 		}
 		return processors.Handlers[change]{OnRecord: p.add, OnTimer: p.closeWindow, DrainUntil: r.windowEnd, AsTheyArrive: true}
 	}

@@ -21,8 +21,8 @@ func TestResumesFromEveryStoredFormat(t *testing.T) {
 		Name: "ctireport", Inputs: map[string][]string{"cti": events}, Running: []string{"ctireport.counts"},
 		Volatile: regexp.MustCompile(`"added":\d+`),
 		Declare: func(b *topology.Builder) {
-			f := flags{MaxState: 12 * time.Hour, EndStates: []string{"offline"}, Corrections: time.Hour}
-			f.WindowFlags = service.WindowFlags{Window: 5 * time.Second, Delay: 2 * time.Second}
+			f := flags{MaxState: 12 * time.Hour, EndStates: []string{"offline"}, Corrections: time.Hour,
+				WindowFlags: service.WindowFlags{Window: 5 * time.Second, Delay: 2 * time.Second}}
 			if err := build(b, &f, nil); err != nil {
 				t.Fatal(err)
 			}

@@ -19,13 +19,13 @@ func declare(b *topology.Builder, r rules, delay time.Duration) {
 	events := topology.Read(b, eventsTopic).EventTime(event.time, delay)
 
 	// Counts wait for no window, so lateness plays no part in them.
-	tallies := processors.Total(processors.Map(processors.Rekey(events, event.pair), newTally), "counts", tally.plus)
+	tallies := processors.Total(events.Rekey(event.pair).Map(newTally), "counts", tally.plus)
 	processors.Process(tallies, "growth", growth).To(countsTopic)
 
 	var late processors.SideOutput[string, change]
-	changes := processors.Rekey(processors.Map(events, newChange), change.subject)
+	changes := events.Map(newChange).Rekey(change.subject)
 	processors.Process(changes, "durations", r.durations(&late)).To(durationsTopic)
-	processors.Map(processors.Rekey(processors.MapRecord(late.Stream(), withText), change.originalKey), originalText).To(lateTopic)
+	late.Stream().MapRecord(withText).Rekey(change.originalKey).Map(originalText).To(lateTopic)
 }
 
 // A change is what the durations need of an event, besides its time and origin.

@@ -59,7 +59,7 @@ func showResults(d *service.Demo) {
 	describe := func(l line) string {
 		return fmt.Sprintf("order %v  line %-3v %d x %5v  %-5s", l.OrderID, l.ID, l.Amount.V, l.Money, demoCategories[l.CategoryID.String()])
 	}
-	service.Show(d, joinedTopic, func(_ orderID, j joinedLine) string {
+	d.Show(joinedTopic, func(_ orderID, j joinedLine) string {
 		switch {
 		case j.Order == nil:
 			return "missing   " + describe(j.Detail) + "  its order is nowhere"
@@ -68,11 +68,11 @@ func showResults(d *service.Demo) {
 		}
 		return fmt.Sprintf("joined    %s  to %v", describe(j.Detail), j.Order.City)
 	})
-	service.Show(d, lateTopic, func(_ orderID, l lateLine) string {
+	d.Show(lateTopic, func(_ orderID, l lateLine) string {
 		return fmt.Sprintf("%-9s %s  missed its window", l.Reason, describe(l.Detail))
 	})
 	totals := map[string]string{"1": "0.00", "2": "0.00", "3": "0.00"}
-	service.ShowLatest(d, revenueTopic, 3*time.Second, func(category categoryID, r revenue) string {
+	d.ShowLatest(revenueTopic, 3*time.Second, func(category categoryID, r revenue) string {
 		totals[category.String()] = r.Revenue.String()
 		return fmt.Sprintf("revenue   ======  books %8s   tea %8s   tools %8s  ======", totals["1"], totals["2"], totals["3"])
 	})

@@ -12,12 +12,12 @@ import (
 // a change that does not say which order its line had before, such as a bare row or its tombstone.
 // Those meet the scanned rows by line id, and take them back.
 func (s shop) history(b *topology.Builder, lineEvents topology.Stream[struct{}, cdc.Change[line]]) topology.Stream[orderID, fact] {
-	paidOrders := processors.FlatMap(processors.Scan(b, "order-scan", s.scanOrders), s.paid.ofScan)
-	sightings := processors.KeyBy(processors.FlatMap(processors.Scan(b, "line-scan", s.scanLines), scannedLine), "scanned-lines", sighting.line).
-		Merge(processors.KeyBy(processors.FlatMap(lineEvents, blindChange), "changed-lines", sighting.line))
-	seeds := processors.KeyBy(processors.Process(sightings, "line-history", reconcile), "line-seeds", seed.key).
-		Merge(processors.KeyBy(paidOrders, "order-seeds", seed.key))
-	return processors.Map(seeds, func(_ orderID, s seed) fact { return s.Fact })
+	paidOrders := processors.Scan(b, "order-scan", s.scanOrders).FlatMap(s.paid.ofScan)
+	sightings := processors.Scan(b, "line-scan", s.scanLines).FlatMap(scannedLine).KeyBy("scanned-lines", sighting.line).
+		Merge(lineEvents.FlatMap(blindChange).KeyBy("changed-lines", sighting.line))
+	seeds := processors.Process(sightings, "line-history", reconcile).KeyBy("line-seeds", seed.key).
+		Merge(paidOrders.KeyBy("order-seeds", seed.key))
+	return seeds.Map(func(_ orderID, s seed) fact { return s.Fact })
 }
 
 // A seed is a fact from a scan, on its way to its order.
@@ -59,7 +59,7 @@ func blindChange(_ struct{}, c cdc.Change[line], emit func(sighting)) error {
 // comes later.
 func reconcile(k *processors.Keyed[cdc.ID, seed]) processors.Handlers[sighting] {
 	// seededIn is the order that has the scanned line, or NULL once a change has been seen.
-	seededIn := processors.NewValue[orderID](k, "order")
+	seededIn := k.NewValue[orderID]("order")
 	return processors.Handlers[sighting]{OnRecord: func(s sighting) error {
 		earlier, seen := seededIn.Get()
 		switch {

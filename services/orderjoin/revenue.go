@@ -107,8 +107,8 @@ func (a *account) add(amount revenue) {
 // revenue. Because differences come from stored rows and never from the events, a capture tool
 // that repeats itself changes nothing in the end.
 func ledger(k *processors.Keyed[orderID, revenue]) processors.Handlers[fact] {
-	accounts := processors.NewValue[account](k, "account")
-	lines := processors.NewMap[cdc.ID, entry](k, "lines")
+	accounts := k.NewValue[account]("account")
+	lines := k.NewMap[cdc.ID, entry]("lines")
 
 	setStatus := func(a *account, f fact) {
 		for _, worth := range a.Worth {

@@ -34,28 +34,28 @@ type shop struct {
 func (s shop) declare(b *topology.Builder) {
 	orderEvents := cdc.Read(b, orderInput, "order-rows", s.orders).EventTime(orderTime, s.delay, topology.UndatedIsLate)
 	lineEvents := cdc.Read(b, lineInput, "line-rows", s.lines).EventTime(lineTime, s.delay, topology.UndatedIsLate)
-	orders := processors.KeyBy(processors.FlatMap(orderEvents, orderVersions), "orders", orderVersion.key)
-	lines := processors.KeyBy(processors.FlatMap(lineEvents, lineChanges), "lines", lineChange.key)
+	orders := orderEvents.FlatMap(orderVersions).KeyBy("orders", orderVersion.key)
+	lines := lineEvents.FlatMap(lineChanges).KeyBy("lines", lineChange.key)
 
 	// A line that finds no order in its window goes round by the late topic and the database.
 	matched, unmatched, lateLines, lateOrders := processors.JoinNewest(
 		lines.Filter(isShown), orders, "join", processors.Tumbling(s.window), orderVersion.deleted)
-	processors.Map(matched, joinedInWindow).To(joinedTopic)
-	processors.Map(unmatched, lateBecause(processors.ReasonUnmatched)).To(lateTopic)
-	processors.Map(lateLines, lateBecause(processors.ReasonLate)).To(lateTopic)
+	matched.Map(joinedInWindow).To(joinedTopic)
+	unmatched.Map(lateBecause(processors.ReasonUnmatched)).To(lateTopic)
+	lateLines.Map(lateBecause(processors.ReasonLate)).To(lateTopic)
 	lateOrders.Discard()
 
-	late := processors.RemoveHeaders(topology.Read(b, lateTopic), processors.LateHeaders()...)
+	late := topology.Read(b, lateTopic).RemoveHeaders(processors.LateHeaders()...)
 	resolved := processors.Lookup(late, "enrich", s.findOrders, s.patience)
-	processors.Map(resolved, joinedByLookup).To(joinedTopic)
+	resolved.Map(joinedByLookup).To(joinedTopic)
 
 	// Revenue is fed before the window, so lateness plays no part in it.
 	b.Pin("--paid-status", s.paid.String())
-	facts := processors.Map(lines, lineFact).Merge(
-		processors.Map(orders, s.paid.ofChange),
-		processors.FlatMap(resolved, s.paid.ofLookup).Repartition("found-orders"),
+	facts := lines.Map(lineFact).Merge(
+		orders.Map(s.paid.ofChange),
+		resolved.FlatMap(s.paid.ofLookup).Repartition("found-orders"),
 		s.history(b, lineEvents),
 	)
-	differences := processors.Rekey(processors.Process(facts, "ledger", ledger), revenue.category)
+	differences := processors.Process(facts, "ledger", ledger).Rekey(revenue.category)
 	processors.Total(differences, "revenue", revenue.plus).To(revenueTopic)
 }

@@ -30,14 +30,14 @@ func demo(d *service.Demo, f *service.WindowFlags) {
 
 func showResults(d *service.Demo) {
 	clock := func(millis int64) string { return time.UnixMilli(millis).UTC().Format(time.TimeOnly) }
-	service.Show(d, windowsTopic, func(word string, w windowCount) string {
+	d.Show(windowsTopic, func(word string, w windowCount) string {
 		return fmt.Sprintf("window  %s to %s  %-5s %3d", clock(w.Start), clock(w.End), word, w.Count)
 	})
-	service.Show(d, lateTopic, func(word string, l line) string {
+	d.Show(lateTopic, func(word string, l line) string {
 		return fmt.Sprintf("late    %-20s  %-5s  missed its window", clock(l.Millis), word)
 	})
 	totals := map[string]int64{}
-	service.ShowLatest(d, totalsTopic, 3*time.Second, func(word string, t total) string {
+	d.ShowLatest(totalsTopic, 3*time.Second, func(word string, t total) string {
 		totals[word] = t.Count
 		var text strings.Builder
 		for _, word := range demoWords {

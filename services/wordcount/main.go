@@ -28,16 +28,16 @@ var (
 func build(b *topology.Builder, f *service.WindowFlags, _ *service.Env) error {
 	lines := topology.Read(b, wordsTopic).EventTime(line.time, f.Delay)
 	// The key and the event time say it all, so no value need cross the shuffle.
-	words := processors.Map(processors.Rekey(lines, line.word), func(string, line) struct{} { return struct{}{} })
+	words := lines.Rekey(line.word).Map(func(string, line) struct{} { return struct{}{} })
 
 	counts, late := processors.Count(words, "windows", processors.Tumbling(f.Window))
-	processors.Map(counts, newWindowCount).To(windowsTopic)
-	processors.MapRecord(late, lateLine).To(lateTopic)
+	counts.Map(newWindowCount).To(windowsTopic)
+	late.MapRecord(lateLine).To(lateTopic)
 
-	amounts := processors.Map(counts, func(_ string, w processors.Windowed[int64]) int64 { return w.Value }).
-		Merge(processors.Map(late, func(string, struct{}) int64 { return 1 }))
+	amounts := counts.Map(func(_ string, w processors.Windowed[int64]) int64 { return w.Value }).
+		Merge(late.Map(func(string, struct{}) int64 { return 1 }))
 	totals := processors.Total(amounts, "totals", func(a, b int64) int64 { return a + b })
-	processors.Map(totals, func(word string, count int64) total { return total{word, count} }).To(totalsTopic)
+	totals.Map(func(word string, count int64) total { return total{word, count} }).To(totalsTopic)
 	return nil
 }
 

@@ -107,7 +107,7 @@ func TestBadLinesAreDeadLettersThatNameTheCause(t *testing.T) {
 		if dead := c.DeadLetters(); len(dead) != 1 || dead[0].Value != text || !strings.Contains(dead[0].Headers["cause"], cause) {
 			t.Errorf("%.40q gives %.200v; want a dead letter about %q", text, dead, cause)
 		}
-		expectEqual(t, "totals", sortedTexts(topologytest.Values(c, totalsTopic)), []string{`{It's "so" 1}`, `{it's "so" 1}`})
+		expectEqual(t, "totals", sortedTexts(c.Values(totalsTopic)), []string{`{It's "so" 1}`, `{it's "so" 1}`})
 	}
 }
 
@@ -123,7 +123,7 @@ func TestResultsEqualABatchCalculation(t *testing.T) {
 		for i := range rapid.Int64Range(1, 150).Draw(t, "lines") {
 			partition := rapid.IntRange(0, len(greatest)-1).Draw(t, "partition")
 			l := line{3*i - rapid.Int64Range(0, 100).Draw(t, "lag"), rapid.SampledFrom([]string{"a", "A", "b c", "北京"}).Draw(t, "word")}
-			topologytest.SendTo(c, wordsTopic, partition, nil, l)
+			c.SendTo(wordsTopic, partition, nil, l)
 			if begin := (l.Millis+100*window)/window*window - 100*window; begin+window <= greatest[partition]-delay {
 				late = append(late, l)
 			} else {
@@ -137,9 +137,9 @@ func TestResultsEqualABatchCalculation(t *testing.T) {
 			windows = append(windows, w)
 		}
 		c.Drain()
-		expectEqual(t, "windows", sortedTexts(topologytest.Values(c, windowsTopic)), sortedTexts(windows))
-		expectEqual(t, "late", sortedTexts(topologytest.Values(c, lateTopic)), sortedTexts(late))
-		expectEqual(t, "totals", topologytest.Latest(c, totalsTopic), totals)
+		expectEqual(t, "windows", sortedTexts(c.Values(windowsTopic)), sortedTexts(windows))
+		expectEqual(t, "late", sortedTexts(c.Values(lateTopic)), sortedTexts(late))
+		expectEqual(t, "totals", c.Latest(totalsTopic), totals)
 	})
 }
 

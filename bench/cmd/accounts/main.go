@@ -47,7 +47,7 @@ func deposit(a account, amount int64) account {
 func build(b *topology.Builder) {
 	writer := " " + strconv.Itoa(os.Getpid())
 	accounts := processors.Aggregate(topology.Read(b, deposits), "state", deposit)
-	processors.Map(accounts, func(_ int64, a account) string { return strconv.FormatInt(a.Balance, 10) + writer }).To(balances)
+	accounts.Map(func(_ int64, a account) string { return strconv.FormatInt(a.Balance, 10) + writer }).To(balances)
 }
 
 func main() { service.Main("accounts", build) }

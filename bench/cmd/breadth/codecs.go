@@ -11,7 +11,6 @@ import (
 	"github.com/millrace-go/millrace/codec/protobuf"
 	"github.com/millrace-go/millrace/codec/registry"
 	"github.com/millrace-go/millrace/gokacompat"
-	"github.com/millrace-go/millrace/processors"
 	"github.com/millrace-go/millrace/topology"
 )
 
@@ -84,7 +83,7 @@ func changeEvents(name, layout string) benchCase {
 		},
 		declare: func(b *topology.Builder, _ *site) {
 			changes := cdc.Read(b, events.Name(), "changes", cdc.Table[event]{Name: "events"})
-			processors.Rekey(processors.Map(changes, func(_ struct{}, c cdc.Change[event]) event { return c.Row }), event.key).To(results)
+			changes.Map(func(_ struct{}, c cdc.Change[event]) event { return c.Row }).Rekey(event.key).To(results)
 		},
 	}
 }

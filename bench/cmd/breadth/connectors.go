@@ -26,12 +26,12 @@ var accounts = cdc.Table[event]{Name: "accounts"}
 
 var connectorCases = []benchCase{
 	{name: "MySQLLookup", want: eachRow, needsMySQL: true, declare: func(b *topology.Builder, at *site) {
-		byID := processors.Rekey(topology.Read(b, events), eventID)
+		byID := topology.Read(b, events).Rekey(eventID)
 		found := processors.Lookup(byID, "op", must(mysql.Lookup(must(mysql.Open(at.DSN)), accounts, eventID)), 0)
-		matches(processors.Rekey(found, func(j processors.Joined[event, event]) string { return j.Left.Key })).To(results)
+		matches(found.Rekey(func(j processors.Joined[event, event]) string { return j.Left.Key })).To(results)
 	}},
 	{name: "MySQLScan", want: eachRow, needsMySQL: true, needsKafkaRecords: true, ownInput: true, declare: func(b *topology.Builder, at *site) {
-		processors.Rekey(processors.Scan(b, "op", must(mysql.Scan(must(mysql.Open(at.DSN)), accounts))), event.key).To(results)
+		processors.Scan(b, "op", must(mysql.Scan(must(mysql.Open(at.DSN)), accounts))).Rekey(event.key).To(results)
 	}},
 	{name: "MySQLBinlog", want: eachRow, needsMySQL: true, declare: func(b *topology.Builder, at *site) {
 		source := binlog.Rows(must(binlog.Open(at.DSN, zap.NewNop())), accounts, func(e event) (int64, bool) { return e.ID, true })
@@ -43,7 +43,7 @@ var connectorCases = []benchCase{
 	}},
 	{name: "RedisCache", want: eachRow, declare: func(b *topology.Builder, at *site) {
 		cached := must(redis.Cache(must(redis.Open(at.Redis)), findAll, redis.CacheOptions{Scope: []string{at.Namespace}, TTL: time.Minute}))
-		matches(processors.Lookup(processors.Rekey(topology.Read(b, events), event.key), "op", cached, 0)).To(results)
+		matches(processors.Lookup(topology.Read(b, events).Rekey(event.key), "op", cached, 0)).To(results)
 	}},
 	{name: "RedisMirror", want: eachKey, needsKafkaRecords: true, written: fieldsInRedis, declare: func(b *topology.Builder, at *site) {
 		processors.WriteTo(b, topology.WithTombstones(events), "op", redis.NewSink(must(redis.Open(at.Redis)), at.Namespace, events))

@@ -44,18 +44,18 @@ var floor = plain("PassThrough", eachRow, func(s stream) stream { return s })
 
 var operatorCases = []benchCase{
 	plain("Maps", eachRow, func(s stream) stream {
-		s = p.TryMap(p.Map(s, unchanged), func(_ string, e event) (event, error) { return e, nil })
-		s = p.MapRecord(s, func(r topology.Record[string, event]) (event, error) { return r.Value, nil })
-		return p.FlatMap(s, func(_ string, e event, emit func(event)) error { emit(e); return nil })
+		s = s.Map(unchanged).TryMap(func(_ string, e event) (event, error) { return e, nil })
+		s = s.MapRecord(func(r topology.Record[string, event]) (event, error) { return r.Value, nil })
+		return s.FlatMap(func(_ string, e event, emit func(event)) error { emit(e); return nil })
 	}),
 	{name: "Filters", want: eachLeft, declare: func(b *topology.Builder, _ *site) {
 		left, right := sides(topology.Read(b, events).Peek(func(string, event) {}))
 		left.Merge(right).Filter(isLeft).Route(func(string, event) topology.Topic[string, event] { return results }, results)
 	}},
 	plain("Headers", eachRow, func(s stream) stream {
-		return p.SetHeader(p.RemoveHeaders(s, "trace"), "trace", func(_ string, e event) string { return e.Key })
+		return s.RemoveHeaders("trace").SetHeader("trace", func(_ string, e event) string { return e.Key })
 	}),
-	rekeyed("KeyBy", eachRow, func(s stream) stream { return p.KeyBy(s, "op", event.key) }),
+	rekeyed("KeyBy", eachRow, func(s stream) stream { return s.KeyBy("op", event.key) }),
 	latest(rekeyed("Aggregate", eachRow, func(s stream) stream { return p.Aggregate(s, "op", add) })),
 	latest(rekeyed("Reduce", eachRow, func(s stream) stream { return p.Reduce(s, "op", add) })),
 	latest(rekeyed("Total", eachRow, func(s stream) stream { return p.Total(s, "op", add) })),
@@ -84,7 +84,7 @@ var operatorCases = []benchCase{
 		counts := onTime(p.Count(readTimed(b), "counts", tumbling))
 		// A group is the keys that differ in their last digit, so all of them are ranked.
 		top := onTime(p.TopN(counts, "op", 10, func(key string, _ int64) string { return key[:len(key)-1] }, cmp.Compare))
-		p.Map(top, func(_ string, w p.Windowed[[]p.Ranked[string, int64]]) (total event) {
+		top.Map(func(_ string, w p.Windowed[[]p.Ranked[string, int64]]) (total event) {
 			for _, place := range w.Value {
 				total.Amount += place.Value
 			}
@@ -100,7 +100,7 @@ var operatorCases = []benchCase{
 	}),
 	joined("CoGroup", eachRow, func(l, r stream) stream {
 		groups, lateLeft, lateRight := p.CoGroup(l, r, "op", tumbling)
-		return p.Map(onTime(groups, lateLeft.Merge(lateRight)), func(_ string, w p.Windowed[p.Grouped[event, event]]) event {
+		return onTime(groups, lateLeft.Merge(lateRight)).Map(func(_ string, w p.Windowed[p.Grouped[event, event]]) event {
 			return amount(len(w.Value.Lefts) + len(w.Value.Rights))
 		})
 	}),
@@ -119,7 +119,7 @@ var operatorCases = []benchCase{
 	}),
 
 	{name: "ReadTable", want: eachRow, needsKafkaRecords: true, declare: func(b *topology.Builder, _ *site) {
-		p.MapTable(p.ReadTable(b, events).Filter(func(string, event) bool { return true }), unchanged).To(results)
+		p.ReadTable(b, events).Filter(func(string, event) bool { return true }).Map(unchanged).To(results)
 	}},
 	latest(rekeyed("Regroup", eachKey, func(s stream) stream {
 		subtract := func(total, e event) event { return amount(total.Amount - e.Amount) }
@@ -151,11 +151,11 @@ func plain(name string, want expectation, operator func(stream) stream) benchCas
 
 // rekeyed takes keys from the values, since the lines that local reads have none.
 func rekeyed(name string, want expectation, operator func(stream) stream) benchCase {
-	return plain(name, want, func(s stream) stream { return operator(p.Rekey(s, event.key)) })
+	return plain(name, want, func(s stream) stream { return operator(s.Rekey(event.key)) })
 }
 
 func readTimed(b *topology.Builder) stream {
-	return p.Rekey(topology.Read(b, events).EventTime(event.time, millis(2*disorder)), event.key)
+	return topology.Read(b, events).EventTime(event.time, millis(2*disorder)).Rekey(event.key)
 }
 
 func timed(name string, want expectation, operator func(stream) stream) benchCase {
@@ -165,7 +165,7 @@ func timed(name string, want expectation, operator func(stream) stream) benchCas
 func count(name string, want expectation, windows p.Windows) benchCase {
 	return timed(name, want, func(s stream) stream {
 		counts := onTime(p.Count(s, "op", windows)).Filter(isFinal)
-		return p.Map(counts, func(_ string, w p.Windowed[int64]) event { return amount(w.Value) })
+		return counts.Map(func(_ string, w p.Windowed[int64]) event { return amount(w.Value) })
 	})
 }
 
@@ -193,7 +193,7 @@ func amount[N int | int64](n N) event               { return event{Amount: int64
 func unchanged(_ string, e event) event             { return e }
 func isLeft(_ string, e event) bool                 { return e.isLeft() }
 func isFinal[V any](_ string, w p.Windowed[V]) bool { return !w.Running }
-func sides(s stream) (left, right stream)           { return p.Branch(s, isLeft) }
+func sides(s stream) (left, right stream)           { return s.Branch(isLeft) }
 
 // add keeps the rest of the newer row, so large rows make large state.
 func add(total, e event) event {
@@ -207,11 +207,11 @@ func onTime[V, L any](s topology.Stream[string, V], late topology.Stream[string,
 }
 
 func finals(s topology.Stream[string, p.Windowed[event]], late stream) stream {
-	return p.Map(onTime(s, late), func(_ string, w p.Windowed[event]) event { return w.Value })
+	return onTime(s, late).Map(func(_ string, w p.Windowed[event]) event { return w.Value })
 }
 
 func ones[V any](s topology.Stream[string, V]) stream {
-	return p.Map(s, func(string, V) event { return amount(1) })
+	return s.Map(func(string, V) event { return amount(1) })
 }
 
 func pairs[V any](s topology.Stream[string, V], lateLeft, lateRight stream) stream {
@@ -220,16 +220,16 @@ func pairs[V any](s topology.Stream[string, V], lateLeft, lateRight stream) stre
 
 // matches gives the rows that were found, and no amount for a miss.
 func matches(s topology.Stream[string, p.Joined[event, event]]) stream {
-	return p.Map(s, func(_ string, j p.Joined[event, event]) event { return j.Right })
+	return s.Map(func(_ string, j p.Joined[event, event]) event { return j.Right })
 }
 
 // rows gives no amount for a deleted row.
 func rows(t table) stream {
-	return p.Map(t.Changes(), func(_ string, change p.Change[event]) event { return change.Value })
+	return t.Changes().Map(func(_ string, change p.Change[event]) event { return change.Value })
 }
 
 func leftRows(t p.Table[string, p.Joined[event, event]]) stream {
-	return rows(p.MapTable(t, func(_ string, j p.Joined[event, event]) event { return j.Left }))
+	return rows(t.Map(func(_ string, j p.Joined[event, event]) event { return j.Left }))
 }
 
 func findAll(_ context.Context, keys []string) (map[string]event, error) {
@@ -242,7 +242,7 @@ func findAll(_ context.Context, keys []string) (map[string]event, error) {
 
 func counter(ttl ...p.TTL) func(*keyed) handlers {
 	return func(k *keyed) handlers {
-		state := p.NewValue[event](k, "total", ttl...)
+		state := k.NewValue[event]("total", ttl...)
 		return handlers{OnRecord: func(e event) error {
 			total, _ := state.Get()
 			total = add(total, e)
@@ -255,7 +255,7 @@ func counter(ttl ...p.TTL) func(*keyed) handlers {
 
 // alarm moves a key's timer with each row, and reports when the key has gone silent.
 func alarm(k *keyed) handlers {
-	timer := p.NewValue[int64](k, "timer")
+	timer := k.NewValue[int64]("timer")
 	return handlers{
 		OnRecord: func(event) error {
 			if at, found := timer.Get(); found {
@@ -271,7 +271,7 @@ func alarm(k *keyed) handlers {
 
 // predecessor keeps every row, and emits the one before it in time.
 func predecessor(k *keyed) handlers {
-	history := p.NewOrderedMap[int64, event](k, "history")
+	history := k.NewOrderedMap[int64, event]("history")
 	return handlers{OnRecord: func(e event) error {
 		before := e
 		for _, before = range history.DownFrom(e.At) {

@@ -54,11 +54,12 @@ func (r ranking) print(to io.Writer, few int) error {
 			lines = append(lines, l)
 		}
 	}
-	text := "| Case | Variant | `" + strings.Join(interfaceNames, "` | `") + "` |\n|---|---|--:|--:|--:|\n"
+	var text strings.Builder
+	text.WriteString("| Case | Variant | `" + strings.Join(interfaceNames, "` | `") + "` |\n|---|---|--:|--:|--:|\n")
 	for _, l := range lines {
-		text += "| " + l.name + " | " + l.variant + " | " + strings.Join(cells[l], " | ") + " |\n"
+		text.WriteString("| " + l.name + " | " + l.variant + " | " + strings.Join(cells[l], " | ") + " |\n")
 	}
-	_, err := io.WriteString(to, text)
+	_, err := io.WriteString(to, text.String())
 	return err
 }
 

@@ -238,7 +238,7 @@ func (t *trial) inMemory(context.Context) error {
 	if err != nil || t.written != nil {
 		return err
 	}
-	for _, r := range topologytest.Read(c, topology.NewTopic(results.Name(), codec.String, codec.Bytes)) {
+	for _, r := range c.Read(topology.NewTopic(results.Name(), codec.String, codec.Bytes)) {
 		t.tally(r.Key, r.Value)
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 var totals = topology.NewTopic("count.totals", codec.String, codec.Text[int64]())
 
 func build(b *topology.Builder) {
-	words := processors.KeyBy(topology.ReadBytes(b, "events"), "by-word", func(word []byte) string { return string(word) })
+	words := topology.ReadBytes(b, "events").KeyBy("by-word", func(word []byte) string { return string(word) })
 	processors.Aggregate(words, "count", func(count int64, _ []byte) int64 { return count + 1 }).To(totals)
 }
 
