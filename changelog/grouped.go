@@ -3,7 +3,6 @@ package changelog
 import (
 	"bytes"
 	"iter"
-	"slices"
 
 	"github.com/millrace-go/millrace/codec"
 )
@@ -68,9 +67,9 @@ func (t GroupedTable[G, E, V]) bounds(group G, entry *E) (prefix, start []byte, 
 
 // beyond returns a bound between the keys that begin with prefix and all greater keys.
 func beyond(prefix []byte) []byte {
-	for i, p := range slices.Backward(prefix) {
-		if p != 0xFF {
-			return append(prefix[:i:i], p+1)
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] != 0xFF {
+			return append(prefix[:i:i], prefix[i]+1)
 		}
 	}
 	return aboveAllKeys

@@ -2,11 +2,14 @@ package codec_test
 
 import (
 	"encoding/json"
+	"encoding/json/jsontext"
 	"strings"
 	"testing"
 	"time"
+	"uuid"
 
 	"github.com/millrace-go/millrace/codec"
+	"github.com/millrace-go/millrace/codec/internal/codectest"
 	"github.com/millrace-go/millrace/decimal"
 )
 
@@ -78,4 +81,33 @@ func FuzzJSONDecode(f *testing.F) {
 		wantEqual(t, json.Unmarshal([]byte(strings.TrimPrefix(text, "\uFEFF")), &want), nil)
 		wantEqual(t, got, want)
 	})
+}
+
+// ticks has only the streaming methods of encoding/json/v2.
+type ticks struct{ n int64 }
+
+func (k ticks) MarshalJSONTo(enc *jsontext.Encoder) error { return enc.WriteToken(jsontext.Int(k.n)) }
+
+func (k *ticks) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	token, err := dec.ReadToken()
+	if err == nil {
+		k.n, err = token.Int()
+	}
+	return err
+}
+
+func TestJSONUsesStreamingMethodsAndUUIDs(t *testing.T) {
+	type row struct {
+		Age ticks
+		ID  uuid.UUID
+	}
+	const id = "f2aae881-1aad-400f-b367-62b05c9c0ba0"
+	c, want := codec.JSON[row](), row{ticks{4}, uuid.MustParse(id)}
+	text := codectest.Encode(t, c, want)
+	if string(text) != `{"Age":4,"ID":"`+id+`"}` {
+		t.Errorf("wrote %s", text)
+	}
+	if got := codectest.Decode(t, c, text); got != want {
+		t.Errorf("read %v, want %v", got, want)
+	}
 }

@@ -147,11 +147,11 @@ func firstToEscape(s string) (i int) {
 }
 
 func cutOrderedString(data []byte) (s string, rest []byte, ok bool) {
-	before, after, ok := bytes.Cut(data, []byte{stringEnd})
-	if !ok {
+	end := bytes.IndexByte(data, stringEnd)
+	if end < 0 {
 		return "", nil, false
 	}
-	escaped, rest := before, after
+	escaped, rest := data[:end], data[end+1:]
 	if bytes.IndexByte(escaped, stringEscape) < 0 {
 		return string(escaped), rest, true
 	}

@@ -128,7 +128,6 @@ func (c *compiler) compile(t reflect.Type, path string) *plan {
 func (c *compiler) compileFields(p *plan, path string) {
 	owners := map[uint32]string{}
 	for f := range p.typ.Fields() {
-		f := f
 		name := f.Tag.Get("millrace")
 		if name == "-" || f.Name == "_" {
 			continue
@@ -181,7 +180,7 @@ func embeds[I any](t reflect.Type) bool {
 		return false
 	}
 	for f := range t.Fields() {
-		if f := f; f.Anonymous && (has[I](f.Type) || f.Type.Implements(reflect.TypeFor[I]())) {
+		if f.Anonymous && (has[I](f.Type) || f.Type.Implements(reflect.TypeFor[I]())) {
 			return true
 		}
 	}

@@ -99,9 +99,9 @@ func (d *Driver) serve(stop context.Context, cluster *cluster, layout *layout, m
 	l := &loop{
 		ctx: ctx, config: &d.config, log: log, layout: layout, env: layout.Env, cluster: cluster, monitor: &d.monitor, member: member,
 		replies: make(chan func() error), edits: make(chan func() error), slots: map[task.ID]*slot{}, positions: map[task.Partition]*positionsCopy{},
-		purgedAt: map[task.Partition]int64{},
-		failures: patience{log: log, what: "start a transactional producer"},
-		reportAt: now, surveyAt: now, sweepAt: now, warnedAt: map[*graph.Node]time.Time{},
+		purgedAt:  map[task.Partition]int64{},
+		committer: committer{failures: patience{log: log, what: "start a transactional producer"}},
+		chores:    chores{reportAt: now, surveyAt: now, sweepAt: now, warnedAt: map[*graph.Node]time.Time{}},
 	}
 	for _, f := range []**fetcher{&l.fetcher, &l.restorer} {
 		if *f, err = startFetcher(ctx, &d.config); err != nil {

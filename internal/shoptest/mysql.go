@@ -61,15 +61,14 @@ func sqlValue(typ *columnType, c cell) any {
 
 // QueryRevenue is [Shop.Revenue] as MySQL's own SUM over the tables in db.
 func QueryRevenue(ctx context.Context, db *sql.DB, paid ...int) (map[string]string, error) {
-	var statuses strings.Builder
-	statuses.WriteString("NULL")
+	statuses := "NULL"
 	for _, status := range paid {
-		statuses.WriteString(fmt.Sprintf(",%d", status))
+		statuses += fmt.Sprintf(",%d", status)
 	}
 	rows, err := db.QueryContext(ctx, `
 		SELECT COALESCE(category_id, 'null'), SUM(money * amount) AS revenue
 		FROM orderdetail JOIN ordermain ON oid = order_id
-		WHERE status IN (`+statuses.String()+`)
+		WHERE status IN (`+statuses+`)
 		GROUP BY category_id HAVING revenue <> 0`)
 	if err != nil {
 		return nil, fmt.Errorf("summing revenue: %w", err)
