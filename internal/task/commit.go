@@ -1,10 +1,6 @@
 package task
 
 import (
-	"slices"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/millrace-go/millrace/internal/flow"
 	"github.com/millrace-go/millrace/internal/graph"
 )
@@ -53,14 +49,17 @@ func (h *Host) Commit(now int64) (Commit, error) {
 	}
 	h.announce(true)
 	announced := h.spool.Bytes() > 0
+	finishes := make([]Finish, len(started))
 	for i, t := range started {
-		finish, finishMoved := t.finish()
-		if finishMoved {
+		var moved bool
+		if finishes[i], moved = t.finish(); moved {
 			t.checkpoints[0].saved = nil // a transaction needs a record to carry its offsets
 		}
-		h.saveState(t)
+	}
+	shareOut(started, h.workersFor(h.Load().Bytes-h.spool.Bytes()), h.saveState)
+	for i, t := range started {
 		if t.wrote || announced && i == 0 {
-			commit.Offsets = t.appendOffsets(commit.Offsets, finish)
+			commit.Offsets = t.appendOffsets(commit.Offsets, finishes[i])
 		}
 		for _, op := range t.operators {
 			counts := commit.Counts[op.node]
@@ -112,83 +111,4 @@ func (t *Task) finish() (finish Finish, moved bool) {
 		}
 	}
 	return finish, moved
-}
-
-// news is the part of an operator's progress that others need to hear: all of it
-// where a shuffle carries time, and otherwise only that a drain has finished.
-func (op *operator) news() flow.Progress {
-	p := op.progress
-	if !op.node.Sends || !op.node.Timed || !op.node.NeedsTime {
-		p = flow.Unheard
-		if op.progress.State == flow.Finished {
-			p.State = flow.Finished
-		}
-	} else if p.State == flow.Active {
-		p.Greatest, p.Hold = flow.NoTime, flow.Never
-	}
-	return p
-}
-
-func (op *operator) hasNews() bool {
-	if !op.hasReported {
-		// A new owner takes back whatever idleness the last one announced.
-		return op.news() != flow.Unheard || op.node.Sends && op.node.Timed && op.node.NeedsTime
-	}
-	return op.news() != op.reported
-}
-
-// Between commits, progress follows once this many bytes of rows wait for each
-// partition. Receivers then close windows as they go, instead of logging their rows.
-// A progress record takes some 9 bytes for each sending task, so many tasks wait for more.
-const (
-	announceAfterBytes        = 24 << 10
-	announceAfterBytesPerTask = 320
-)
-
-// announce seals each shuffle's rows, and follows them with one record to each of
-// its partitions that lists the tasks whose progress has changed.
-func (h *Host) announce(all bool) {
-	for tasks := h.tasks; len(tasks) > 0; {
-		stage := tasks[0].ID.Stage
-		end := slices.IndexFunc(tasks, func(t *Task) bool { return t.ID.Stage != stage })
-		if end < 0 {
-			end = len(tasks)
-		}
-		for i, op := range tasks[0].operators {
-			if op.node.Sends {
-				h.announceShuffle(tasks[:end], i, all)
-			}
-		}
-		tasks = tasks[end:]
-	}
-}
-
-func (h *Host) announceShuffle(tasks []*Task, sender int, always bool) {
-	topic, waiting := h.env.Plan.Repartition(tasks[0].operators[sender].node), 0
-	for _, t := range tasks {
-		waiting += t.operators[sender].Shuffle.Bytes()
-	}
-	if !always && waiting < max(announceAfterBytes, announceAfterBytesPerTask*len(tasks))*int(h.env.Partitions[topic]) {
-		return
-	}
-	header := flow.ShuffleHeader(flow.KindProgress)
-	value := header
-	for _, t := range tasks {
-		op := t.operators[sender]
-		if op.Shuffle.Bytes() > 0 {
-			op.Shuffle.Seal()
-			h.collect(t)
-		}
-		if op.hasNews() {
-			op.reported, op.hasReported = op.news(), true
-			value = flow.Announcement{Task: t.ID.Partition, Progress: op.reported, Drain: h.env.Drain}.Append(value)
-		}
-	}
-	if len(value) == len(header) {
-		return
-	}
-	for partition := range h.env.Partitions[topic] {
-		tasks[0].scope.Send(h.settings.Destinations[topic], &kgo.Record{Partition: partition, Value: value})
-	}
-	h.collect(tasks[0])
 }

@@ -89,25 +89,38 @@ func (h *Host) Run(now int64) error {
 	slices.SortStableFunc(due, func(a, b *Task) int { return cmp.Compare(a.lastTurn, b.lastTurn) })
 	due = append(quiet, due...)
 
-	var next, output atomic.Int64
-	work := func() {
-		for i := next.Add(1); i <= int64(len(due)) && output.Load() < int64(h.RoundBytes); i = next.Add(1) {
-			h.giveTurn(due[i-1], now, length)
-			output.Add(int64(due[i-1].scope.Output()))
+	var output atomic.Int64
+	shareOut(due, workers, func(t *Task) {
+		if output.Load() < int64(h.RoundBytes) {
+			h.giveTurn(t, now, length)
+			output.Add(int64(t.scope.Output()))
 		}
-	}
-	var others sync.WaitGroup
-	for range workers - 1 {
-		others.Go(work)
-	}
-	work()
-	others.Wait()
+	})
 
 	h.aligner.adapt(due)
 	h.aligner.limit(started, now, h.Patient)
 	h.announce(false)
 	return h.failure()
 }
+
+// shareOut has some workers, of which the caller is one, take tasks in order.
+func shareOut(tasks []*Task, workers int, handle func(*Task)) {
+	var next atomic.Int64
+	work := func() {
+		for i := next.Add(1); i <= int64(len(tasks)); i = next.Add(1) {
+			handle(tasks[i-1])
+		}
+	}
+	var others sync.WaitGroup
+	for range min(workers, len(tasks)) - 1 {
+		others.Go(work)
+	}
+	work()
+	others.Wait()
+}
+
+// workersFor returns how many are worth waking to pack so many bytes.
+func (h *Host) workersFor(bytes int) int { return min(h.Workers, 1+bytes/(64<<10)) }
 
 func (h *Host) giveTurn(t *Task, now int64, length time.Duration) {
 	t.scope.Grant(cmp.Or(h.Steps, math.MaxInt))
