@@ -93,17 +93,38 @@ func (a *arena) add(flags byte, key, value []byte) ref {
 	return refTo(last, offset)
 }
 
+// isDense reports whether entries without the flags fill so much of a chunk that copying them
+// would gain little.
+func isDense(chunk []byte, flags byte) bool {
+	used := 0
+	for _, e := range entriesOf(chunk, 0) {
+		if !e.is(flags) {
+			used += e.end()
+		}
+	}
+	return used >= max(cap(chunk), chunkSize)/8*7
+}
+
+// adopt takes over another arena's chunk.
+func (a *arena) adopt(chunk []byte) { a.chunks, a.size = append(a.chunks, chunk), a.size+len(chunk) }
+
+// entriesOf yields a chunk's entries with their offsets, from the one at offset on.
+func entriesOf(chunk []byte, offset int) iter.Seq2[int, entry] {
+	return func(yield func(int, entry) bool) {
+		for offset < len(chunk) && yield(offset, chunk[offset:]) {
+			offset += entry(chunk[offset:]).size()
+		}
+	}
+}
+
 // current yields the entries that are not superseded, from the one at first on.
 func (a *arena) current(first ref) iter.Seq2[ref, entry] {
 	return func(yield func(ref, entry) bool) {
-		offset := first.offset()
-		for n := first.chunk(); n < len(a.chunks); n, offset = n+1, 0 {
-			for chunk := a.chunks[n]; offset < len(chunk); {
-				e := entry(chunk[offset:])
+		for n, from := first.chunk(), first.offset(); n < len(a.chunks); n, from = n+1, 0 {
+			for offset, e := range entriesOf(a.chunks[n], from) {
 				if !e.is(flagSuperseded) && !yield(refTo(n, offset), e) {
 					return
 				}
-				offset += e.size()
 			}
 		}
 	}

@@ -17,6 +17,7 @@ type tableSnapshot struct {
 	arena arena
 	// deleted are among entries. Both ascend.
 	entries, deleted []ref
+	bytes            int
 }
 
 // Snapshot must directly follow a Flush or Restore. Once the disk has the result, call its
@@ -35,12 +36,20 @@ func (l *Log) Snapshot() Snapshot {
 			if table.entries = append(table.entries, at); e.is(flagDeleted) {
 				table.deleted = append(table.deleted, at)
 			}
-			e[0] |= flagSaved | flagShadows
+			e[0], table.bytes = e[0]|flagSaved|flagShadows, table.bytes+e.end()
 		}
 		t.unsavedBytes, snapshot = 0, append(snapshot, table)
 	}
 	slices.SortFunc(snapshot, func(a, b tableSnapshot) int { return bytes.Compare(a.store.prefix, b.store.prefix) })
 	return snapshot
+}
+
+// Bytes returns roughly the size of its keys and values, which is zero only if there are none.
+func (s Snapshot) Bytes() (total int) {
+	for _, t := range s {
+		total += t.bytes
+	}
+	return total
 }
 
 // A sortItem has a ref in its low half and, above that, four bytes of the entry's key. Sorting plain

@@ -230,7 +230,7 @@ func (s *store) forget(at ref) {
 	s.supersede(at)
 }
 
-// compact copies the current entries, in order, to a new arena, but for those with the
+// compact moves the current entries, in order, to a new arena, but for those with the
 // flag dropped.
 func (s *store) compact(dropped byte) {
 	old, oldDirty, slots := s.arena, s.firstDirty, 8
@@ -241,21 +241,31 @@ func (s *store) compact(dropped byte) {
 	if dropped != 0 && s.order != nil {
 		s.order = newOrder()
 	}
-	for at, e := range old.current(refTo(0, 0)) {
-		if e.is(dropped) {
-			continue
+	for n, chunk := range old.chunks {
+		whole := isDense(chunk, flagSuperseded|dropped)
+		if whole {
+			s.arena.adopt(chunk)
 		}
-		flags := e[0]
-		if oldDirty == 0 || at < oldDirty {
-			flags &^= flagRoomy
-		}
-		moved := s.arena.add(flags, e.key(), e.value())
-		s.index.insert(slot{hashOf(e.key()), moved})
-		if s.firstDirty == 0 && oldDirty != 0 && at >= oldDirty {
-			s.firstDirty = moved
-		}
-		if dropped != 0 {
-			s.reorder(e.key(), false, !e.is(flagDeleted))
+		for offset, e := range entriesOf(chunk, 0) {
+			if e.is(flagSuperseded | dropped) {
+				if whole {
+					e[0], s.garbage = e[0]|flagSuperseded, s.garbage+e.size()
+				}
+				continue
+			}
+			moved, dirty := refTo(len(s.arena.chunks)-1, offset), oldDirty != 0 && refTo(n, offset) >= oldDirty
+			if !whole && dirty {
+				moved = s.arena.add(e[0], e.key(), e.value())
+			} else if !whole {
+				moved = s.arena.add(e[0]&^flagRoomy, e.key(), e.value())
+			}
+			s.index.insert(slot{hashOf(e.key()), moved})
+			if s.firstDirty == 0 && dirty {
+				s.firstDirty = moved
+			}
+			if dropped != 0 {
+				s.reorder(e.key(), false, !e.is(flagDeleted))
+			}
 		}
 	}
 }

@@ -228,3 +228,41 @@ func TestStateOfAnotherTypeIsUnreadableRatherThanMisread(t *testing.T) {
 		t.Errorf("found is %v and the failure %v; want ErrUnreadable", found, failure)
 	}
 }
+
+// Eviction keeps a chunk that is nearly all unsaved, along with its few entries that must go.
+func TestEvictionAroundFullChunksKeepsValuesAndLogsOnlyChanges(t *testing.T) {
+	const keys, saved = 3000, 270 // the saved ones end just inside a full chunk
+	s, want := restore(t, nil), map[int]string{}
+	put := func(key int, fill string) {
+		want[key] = strings.Repeat(fill, 1000)
+		s.table.Put(key, want[key])
+	}
+	flush := func() (logged int) {
+		s.log.Flush(func(_, _ []byte) { logged++ })
+		return logged
+	}
+	for key := range keys {
+		if put(key, "a"); key == saved {
+			flush()
+			s.disk.Save(s.log.Snapshot())
+		} else if key == keys/2 {
+			flush()
+		}
+	}
+	changed := keys - keys/2 - 1
+	for key := 0; key <= keys/2; key += 50 {
+		put(key, "bb")
+		changed++
+	}
+	s.log.Evict(0)
+	if logged := flush(); logged != changed {
+		t.Fatalf("logged %d changes; want %d", logged, changed)
+	}
+	for key := range keys { // which leaves enough garbage for a compaction
+		put(key, "c")
+	}
+	s.log.Compact()
+	if !maps.Equal(maps.Collect(s.table.All()), want) {
+		t.Fatal("the table differs")
+	}
+}

@@ -11,14 +11,12 @@ package disk
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -28,10 +26,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/sstable"
 	"go.uber.org/zap"
-
-	"github.com/millrace-go/millrace/changelog"
 )
 
 const format = 1
@@ -211,29 +206,6 @@ func (db *DB) Drop(marks ...Mark) {
 	db.fail(errors.Join(batch.Commit(pebble.NoSync), batch.Close()))
 }
 
-// A Part is what one changelog partition has gained, up to its mark.
-type Part struct {
-	Mark
-	Snapshot changelog.Snapshot
-}
-
-// Save writes parts atomically. It may run beside the other methods, but not beside itself. Call
-// Saved afterwards.
-func (db *DB) Save(parts []Part) {
-	path := filepath.Join(db.dir, "incoming.tmp")
-	p, err := db.open()
-	if err == nil {
-		err = db.writeTable(p, path, parts)
-	}
-	if err == nil {
-		err = p.Ingest(context.Background(), []string{path})
-	}
-	if err != nil {
-		_ = os.Remove(path) // the disk may be full, and the next save overwrites it anyway
-		db.fail(err)
-	}
-}
-
 // maxHastySaves bounds the tables that a read may have to look in, and the space that they waste.
 const maxHastySaves = 64
 
@@ -246,52 +218,6 @@ func (db *DB) Pace(haste bool) {
 	if compactions := db.compactions.Load(); compactions != nil {
 		compactions.hold(haste && db.hastySaves < maxHastySaves)
 	}
-}
-
-// Saved notes the marks of a Save that succeeded.
-func (db *DB) Saved(parts []Part) {
-	db.hastySaves++
-	for _, part := range parts {
-		db.marks[part.name()] = part.Mark
-	}
-}
-
-func (db *DB) writeTable(p *pebble.DB, path string, parts []Part) (err error) {
-	file, err := createTableFile(path)
-	if err != nil {
-		return err
-	}
-	table := sstable.NewWriter(file, db.options.MakeWriterOptions(0, p.TableFormat()))
-	defer func() { err = cmp.Or(err, table.Close()) }()
-
-	parts = slices.Clone(parts)
-	slices.SortFunc(parts, func(a, b Part) int { return bytes.Compare(dataPrefix(a.Mark), dataPrefix(b.Mark)) })
-	for _, part := range parts {
-		key := dataPrefix(part.Mark)
-		prefixLength := len(key)
-		for changed, value := range part.Snapshot.Sorted() {
-			if key = append(key[:prefixLength], changed...); value == nil {
-				err = table.Delete(key)
-			} else {
-				err = table.Set(key, value)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	slices.SortFunc(parts, func(a, b Part) int { return bytes.Compare([]byte(a.name()), []byte(b.name())) })
-	for _, part := range parts {
-		part.Format = format
-		value, err := json.Marshal(part.Mark)
-		if err == nil {
-			err = table.Set([]byte("m"+part.name()), value)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // pebbleLogger keeps Pebble from writing to standard error, or ending the process in silence.

@@ -46,7 +46,9 @@ type fetcher struct {
 type cursor struct {
 	task.Partition
 	// deliver runs in the loop, and never after the cursor was removed.
-	deliver        func(task.Batch) error
+	deliver func(task.Batch) error
+	// independent says that deliver may run beside that of other cursors, while the loop waits.
+	independent    bool
 	offset         int64
 	paused, failed bool
 	leader         int32 // or noLeader

@@ -20,16 +20,18 @@ type keeper struct {
 	disk *disk.DB
 	logs map[task.Partition]*keptLog
 
-	snapshots []disk.Part // waiting for their commit
-	saving    []disk.Part
-	saved     chan error // nil unless saving
-	savedAt   time.Time
-	hasSaved  bool
+	snapshots         []disk.Part // waiting for their commit
+	saving            []disk.Part
+	saved             chan error // nil unless saving
+	savedAt           time.Time
+	hasSaved, evicted bool
 
 	memoryBytes, unsavedBytes, afterEviction int
 	// overflowing stops everything that adds to state, until a save lets some be evicted.
 	overflowing bool
-	unused      map[disk.Mark]bool // at the last sweep
+	// restoring says that a task waits for its state.
+	restoring bool
+	unused    map[disk.Mark]bool // at the last sweep
 }
 
 // A keptLog is state in memory, with its place on disk and in its changelog.
@@ -145,7 +147,7 @@ func (l *loop) manageMemory() {
 	// Evicting copies what stays, so it waits until a save or enough growth makes it worthwhile.
 	if !busy && l.hasSaved && l.memoryBytes > max(limit/8*7, l.afterEviction+limit/4) {
 		l.evict(limit / 4)
-		l.afterEviction = l.memoryBytes
+		l.afterEviction, l.evicted = l.memoryBytes, true
 	}
 	// With nothing to save, stopping would free nothing.
 	l.overflowing = l.memoryBytes > limit && (busy || l.unsavedBytes > 0)
@@ -180,10 +182,16 @@ func (l *loop) saveDue(load task.Load) bool {
 		return false
 	case l.unsavedBytes == 0:
 		return since > unchangedSaveAfter || l.savedAt.IsZero()
+	case l.overflowing || since > saveInterval:
+		return true
+	case l.restoring && l.evicted:
+		return l.unsavedBytes > limit/2 // so that one half fills while the other is saved
+	case l.memoryBytes > limit/4*3 && l.unsavedBytes > limit/8:
+		return true
+	case l.restoring:
+		return false // it would only lengthen the wait
 	}
-	return l.overflowing || since > saveInterval || l.unsavedBytes > maxUnsavedBytes ||
-		l.memoryBytes > limit/4*3 && l.unsavedBytes > limit/8 ||
-		!load.Behind && l.unsavedBytes > spareUnsavedBytes && since > spareSaveInterval
+	return l.unsavedBytes > maxUnsavedBytes || !load.Behind && l.unsavedBytes > spareUnsavedBytes && since > spareSaveInterval
 }
 
 // endOfCommit stands for an offset that is known only once the commit has succeeded.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/millrace-go/millrace/codec"
 	"github.com/millrace-go/millrace/internal/task"
@@ -206,24 +207,32 @@ func (l *loop) tendAll(load task.Load) {
 }
 
 func (l *loop) deliver(from *fetcher, results []fetched) error {
+	var independent []fetched
 	for _, result := range results {
 		if result.cursor != nil && !from.has(result.cursor) {
 			continue
 		}
-		if gap, ok := errors.AsType[outOfRangeError](result.err); ok {
-			if err := l.handleGap(result.cursor, gap); err != nil {
-				return err
-			}
-			continue
+		err := result.err
+		switch gap, isGap := errors.AsType[outOfRangeError](err); {
+		case isGap:
+			err = l.handleGap(result.cursor, gap)
+		case err != nil:
+		case result.cursor.independent && len(result.batch.Records) > 0:
+			independent = append(independent, result)
+		default:
+			err = result.cursor.deliver(result.batch)
 		}
-		if result.err != nil {
-			return result.err
-		}
-		if err := result.cursor.deliver(result.batch); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	return nil
+	var workers errgroup.Group
+	for _, result := range independent {
+		if from.has(result.cursor) { // a gap may have closed its task
+			workers.Go(func() error { return result.cursor.deliver(result.batch) })
+		}
+	}
+	return workers.Wait()
 }
 
 // async runs work beside the loop, and what it returns in the loop, unless ctx has ended.

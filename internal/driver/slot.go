@@ -83,6 +83,7 @@ func (l *loop) openSlot(id task.ID) error {
 			return err
 		}
 		l.follow(&kept.follower, func(records []*kgo.Record) error { return t.Restore(state.Topic, records) })
+		kept.cursor.independent = true
 		s.changelogs = append(s.changelogs, kept)
 	}
 	return nil
@@ -140,7 +141,8 @@ func (l *loop) startRestored() error {
 			return err
 		}
 	}
-	l.disk.Pace(len(needed) > 0)
+	l.restoring = len(needed) > 0
+	l.disk.Pace(l.restoring)
 	for p, positions := range l.positions {
 		switch {
 		case needed[p] && positions.cursor == nil:

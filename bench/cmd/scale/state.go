@@ -93,7 +93,7 @@ func restore(ctx context.Context, b *bank, running *instance, state string) erro
 	if err := running.end(syscall.SIGTERM); err != nil {
 		return err
 	}
-	for _, memory := range []int{memoryBytes, b.scaled(30 * memoryBytes)} {
+	for _, memory := range []int{memoryBytes, b.scaled(48 * memoryBytes)} {
 		before, size, err := consumeChangelog(ctx, b)
 		if err != nil {
 			return err
