@@ -38,7 +38,7 @@ func Read[T any](b *topology.Builder, topic, name string, table Table[T]) topolo
 			ctx.Fail(err)
 		}
 		s := &source[T]{
-			ctx: ctx, table: table.Name, partitions: ctx.PartitionsOf(topic), decoder: decoder, out: out.Open(ctx), database: database,
+			ctx: ctx, table: table, partitions: ctx.PartitionsOf(topic), decoder: decoder, out: out.Open(ctx), database: database,
 			rows:       changelog.NewTable[string, remembered[T]](ctx.State(), "rows"),
 			notesTable: changelog.NewTable[struct{}, partitionNotes](ctx.State(), "notes"),
 		}
@@ -73,12 +73,14 @@ type partitionNotes struct {
 
 type source[T any] struct {
 	ctx        *topology.Context
-	table      string
+	table      Table[T]
 	partitions int
 	decoder    *Decoder[T]
-	out        *topology.Emitter[struct{}, Change[T]]
-	rows       *changelog.Table[string, remembered[T]]
-	key        []byte
+	// spare reads later changes during a replay, while decoder holds the rows in hand.
+	spare *Decoder[T]
+	out   *topology.Emitter[struct{}, Change[T]]
+	rows  *changelog.Table[string, remembered[T]]
+	key   []byte
 	// database is the first that any partition of this instance saw.
 	database *atomic.Pointer[string]
 
@@ -94,7 +96,7 @@ func (s *source[T]) load() {
 	}
 	if was := s.notes.BareAmong; was != 0 && was != s.partitions {
 		s.ctx.Fail(topology.Stop(fmt.Errorf("the topic of table %s has grown from %d partitions to %d, which parts bare rows from their earlier versions; "+
-			"capture the table again into a new topic, and reset the service", s.table, was, s.partitions)))
+			"capture the table again into a new topic, and reset the service", s.table.Name, was, s.partitions)))
 	}
 }
 
@@ -113,7 +115,7 @@ func (s *source[T]) checkDatabase(name string) error {
 		s.database.CompareAndSwap(nil, new(name))
 	}
 	if first := *s.database.Load(); first != name {
-		return fmt.Errorf("table %s is in two databases, %s and %s; name the one to read, as in %s.%s", s.table, first, name, first, s.table)
+		return fmt.Errorf("table %s is in two databases, %s and %s; name the one to read, as in %s.%s", s.table.Name, first, name, first, s.table.Name)
 	}
 	s.notes.Database = name
 	return nil
@@ -139,11 +141,11 @@ func (s *source[T]) handle(message *topology.Record[[]byte, []byte]) error {
 	}
 	for i := range rows {
 		row := &rows[i]
-		if s.ctx.Replaying() && s.ctx.PassOver(s.decoder.AppendKey(nil, &row.Change.Row), row.Raw) {
+		if s.ctx.Replaying() && !s.ctx.ReplaysRow(row.Raw) {
 			continue
 		}
 		s.ctx.AttemptRow(row.Raw, func() error {
-			if row.Err == nil {
+			if row.Err == nil && (!s.ctx.Replaying() || s.amend(row, &message.Meta)) {
 				s.remember(row)
 				s.out.Emit(struct{}{}, row.Change, &message.Meta)
 			}
@@ -151,24 +153,6 @@ func (s *source[T]) handle(message *topology.Record[[]byte, []byte]) error {
 		})
 	}
 	return nil
-}
-
-// identify names the rows that a record changes. A change of key changes two.
-func (s *source[T]) identify(key, value []byte, found func(id []byte)) {
-	rows, _ := s.decoder.Decode(value) // what cannot be read has changed nothing
-	if s.decoder.Tombstone() {
-		var keyed T
-		if ours, err := s.decoder.DecodeKey(key, &keyed); ours && err == nil && !s.notes.Enveloped {
-			found(s.decoder.AppendKey(nil, &keyed))
-		}
-	}
-	for i := range rows {
-		if change := &rows[i].Change; rows[i].Err == nil {
-			if found(s.decoder.AppendKey(nil, &change.Row)); change.HasBefore {
-				found(s.decoder.AppendKey(nil, &change.Before))
-			}
-		}
-	}
 }
 
 func (s *source[T]) keyOf(row *T) string {
@@ -217,7 +201,7 @@ func (s *source[T]) tombstone(message *topology.Record[[]byte, []byte]) error {
 		return nil
 	}
 	key := s.keyOf(&keyed)
-	if s.ctx.Replaying() && s.ctx.PassOver([]byte(key), nil) {
+	if s.ctx.Replaying() && s.ctx.PassOver([]byte(key)) {
 		return nil
 	}
 	last, _ := s.rows.Get(key)

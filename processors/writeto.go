@@ -127,7 +127,7 @@ func (w *sinkTask[K, V]) store(r *topology.Record[rawField, rawField]) (err erro
 		number, _ = w.replays.Get(struct{}{})
 		number++
 		w.replays.Put(struct{}{}, number)
-		if w.ctx.PassOver(r.Key.Data, nil) {
+		if w.ctx.PassOver(r.Key.Data) {
 			return nil
 		}
 	}

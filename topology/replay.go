@@ -13,17 +13,29 @@ func (c *Context) OnIdentify(identify func(key, value []byte, found func(id []by
 // Replaying reports whether the input record in hand is a dead letter that is being replayed.
 func (c *Context) Replaying() bool { return c.op.Scope.Replay != nil }
 
-// PassOver reports whether to leave out a row of the record being replayed: because another row
-// of it was the dead letter, or because the row has changed since, which is counted as filtered.
-// row is as given to [Context.AttemptRow].
-func (c *Context) PassOver(id, row []byte) bool {
-	replay := c.op.Scope.Replay
-	if replay.Only != nil && !bytes.Equal(replay.Only, row) {
+// ReplaysRow reports whether a row of the record being replayed was the dead letter, or a part of
+// it. row is as given to [Context.AttemptRow].
+func (c *Context) ReplaysRow(row []byte) bool {
+	only := c.op.Scope.Replay.Only
+	return only == nil || bytes.Equal(only, row)
+}
+
+// LaterChange returns the value of the last input record that has changed a row since the record
+// being replayed. The id is as from [Context.OnIdentify].
+func (c *Context) LaterChange(id []byte) (value []byte, found bool) {
+	return c.op.Scope.Replay.LaterChange(c.op, id)
+}
+
+// PassOver reports whether to leave out the record being replayed, which is a version of one row:
+// because the dead letter was only a part of it, or because the row has changed since, which is
+// counted as filtered.
+func (c *Context) PassOver(id []byte) bool {
+	if !c.ReplaysRow(nil) {
 		return true
 	}
-	superseded := replay.Superseded(c.op, id)
-	if superseded {
+	_, changed := c.LaterChange(id)
+	if changed {
 		c.CountFiltered()
 	}
-	return superseded
+	return changed
 }

@@ -52,7 +52,7 @@ func read[K, V any](o *Operator, topic *graph.Topic, holdsRows bool, decode func
 			ctx.OnIdentify(func(key, _ []byte, found func([]byte)) { found(key) })
 		}
 		ctx.op.Consume = func(m *kgo.Record) {
-			if holdsRows && ctx.Replaying() && ctx.PassOver(m.Key, nil) {
+			if holdsRows && ctx.Replaying() && ctx.PassOver(m.Key) {
 				return
 			}
 			err := decode(m, &r)

@@ -86,6 +86,6 @@ type Replay struct {
 	Only []byte
 	// To is the one operator to replay to, or empty for all.
 	To string
-	// Superseded reports whether a later change to a row has been processed.
-	Superseded func(by *Operator, id []byte) bool
+	// LaterChange returns the value of the last record that has changed a row since.
+	LaterChange func(by *Operator, id []byte) (value []byte, found bool)
 }

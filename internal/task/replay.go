@@ -24,12 +24,18 @@ type replayBatch struct {
 	input *Input
 	// end is the offset in the replay topic after the last of them.
 	end int64
-	// own has their original offsets. They are replayed in order, so none supersedes another.
+	// own has the original offsets of those that are whole records. Such a record supersedes
+	// another only once it has been replayed.
 	own map[int64]bool
-	// changedAt is the offset of the latest change to each of their rows.
-	changedAt map[rowID]int64
+	// latest has the last change to each of their rows.
+	latest map[rowID]rowChange
 	// blind says that some of the input is gone, so that nothing can be vouched for.
 	blind bool
+}
+
+type rowChange struct {
+	offset int64
+	value  []byte
 }
 
 type rowID struct {
@@ -75,14 +81,14 @@ func (in *Input) original(record *kgo.Record) *kgo.Record {
 func (in *Input) watch(records []*kgo.Record) {
 	t, source := in.task, in.replayed
 	records = slices.DeleteFunc(slices.Clone(records), func(r *kgo.Record) bool { return in.StopAt != Unknown && r.Offset >= in.StopAt })
-	batch := &replayBatch{input: in, end: records[len(records)-1].Offset + 1, own: map[int64]bool{}, changedAt: map[rowID]int64{}}
+	batch := &replayBatch{input: in, end: records[len(records)-1].Offset + 1, own: map[int64]bool{}, latest: map[rowID]rowChange{}}
 	from := source.Offset
 	for _, record := range records {
 		original := in.original(record)
-		batch.own[original.Offset], from = true, min(from, original.Offset+1)
-		source.identify(original, func(row rowID) { batch.changedAt[row] = Unknown })
+		batch.own[original.Offset], from = flow.Header(record, flow.OnlyHeader) == "", min(from, original.Offset+1)
+		source.identify(original, func(row rowID) { batch.latest[row] = rowChange{offset: Unknown} })
 	}
-	if t.replaying = batch; len(batch.changedAt) > 0 && from < source.Offset {
+	if t.replaying = batch; len(batch.latest) > 0 && from < source.Offset {
 		t.Reread = &Reread{Partition{source.Topic, t.ID.Partition}, from, source.Offset}
 	}
 }
@@ -102,9 +108,13 @@ func (t *Task) Witness(records []*kgo.Record, next int64) {
 }
 
 func (b *replayBatch) witness(record *kgo.Record) {
+	var value []byte // one copy for all its rows, since a fetch's bytes would keep the whole batch
 	b.input.replayed.identify(record, func(row rowID) {
-		if _, watched := b.changedAt[row]; watched {
-			b.changedAt[row] = record.Offset
+		if last, watched := b.latest[row]; watched && last.offset < record.Offset {
+			if value == nil {
+				value = slices.Clone(record.Value)
+			}
+			b.latest[row] = rowChange{record.Offset, value}
 		}
 	})
 }
@@ -124,9 +134,9 @@ func (in *Input) replay(records []*kgo.Record) bool {
 	if only := flow.Header(record, flow.OnlyHeader); only != "" {
 		replay.Only = []byte(only)
 	}
-	replay.Superseded = func(by *flow.Operator, id []byte) bool {
-		at, watched := batch.changedAt[rowID{by, string(id)}]
-		return watched && at > original.Offset
+	replay.LaterChange = func(by *flow.Operator, id []byte) ([]byte, bool) {
+		last, watched := batch.latest[rowID{by, string(id)}]
+		return last.value, watched && last.offset > original.Offset
 	}
 	// Letters that fail again say nothing about the settings, and must not stop the service.
 	streak := first.Streak
@@ -150,7 +160,7 @@ func (in *Input) replay(records []*kgo.Record) bool {
 	if t.stalled() {
 		return false
 	}
-	if record.Offset+1 == batch.end {
+	if batch.witness(original); record.Offset+1 == batch.end {
 		t.replaying = nil
 	}
 	return true
@@ -189,7 +199,10 @@ func (in *Input) resend(how string, original *kgo.Record) error {
 	}
 	superseded := false
 	if slices.ContainsFunc(t.operators, func(op *operator) bool { return op.node.Sends && t.env.Plan.Repartition(op.node) == topic }) {
-		in.replayed.identify(original, func(row rowID) { superseded = superseded || t.scope.Replay.Superseded(row.by, []byte(row.id)) })
+		in.replayed.identify(original, func(row rowID) {
+			_, changed := t.scope.Replay.LaterChange(row.by, []byte(row.id))
+			superseded = superseded || changed
+		})
 	}
 	if superseded {
 		in.replayed.readers[0].Count(flow.Filtered)
