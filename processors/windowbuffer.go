@@ -39,8 +39,8 @@ func newWindowedPair[K comparable, L, R any](kind, name string, left topology.St
 
 // run completes the operator with its late outputs.
 func (p windowedPair[K, L, R]) run(open func(*topology.Context) groupEmitter[K, L, R]) (topology.Stream[K, L], topology.Stream[K, R]) {
-	lateLeft := p.Operator.AddOutput[K, L]("late left records")
-	lateRight := p.Operator.AddOutput[K, R]("late right records")
+	lateLeft := p.AddOutput[K, L]("late left records")
+	lateRight := p.AddOutput[K, R]("late right records")
 	p.OnOpen(func(ctx *topology.Context) {
 		b := openWindowBuffer(ctx, p.windows, open(ctx))
 		b.left.lateOut, b.right.lateOut = lateLeft.Open(ctx), lateRight.Open(ctx)

@@ -71,7 +71,7 @@ func windowJoin[K comparable, L, R, Out any](
 	kind, name string, left topology.Stream[K, L], right topology.Stream[K, R], windows Windows, outer outerSides, shape func(Paired[L, R]) Out,
 ) (results topology.Stream[K, Windowed[Out]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
 	pair := newWindowedPair(kind, name, left, right, windows)
-	out := pair.Operator.AddOutput[K, Windowed[Out]]("results")
+	out := pair.AddOutput[K, Windowed[Out]]("results")
 	lateLeft, lateRight = pair.run(func(ctx *topology.Context) groupEmitter[K, L, R] {
 		emitter := out.Open(ctx)
 		return func(g *group[K, L, R], step int) bool {
@@ -111,7 +111,7 @@ func CoGroup[K comparable, L, R any](
 	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows,
 ) (groups topology.Stream[K, Windowed[Grouped[L, R]]], lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
 	pair := newWindowedPair("CoGroup", name, left, right, windows)
-	out := pair.Operator.AddOutput[K, Windowed[Grouped[L, R]]]("results")
+	out := pair.AddOutput[K, Windowed[Grouped[L, R]]]("results")
 	lateLeft, lateRight = pair.run(func(ctx *topology.Context) groupEmitter[K, L, R] {
 		emitter := out.Open(ctx)
 		return func(g *group[K, L, R], _ int) bool {
@@ -139,8 +139,8 @@ func JoinNewest[K comparable, L, R any](
 	left topology.Stream[K, L], right topology.Stream[K, R], name string, windows Windows, deleted func(R) bool,
 ) (matched topology.Stream[K, Joined[L, R]], unmatched, lateLeft topology.Stream[K, L], lateRight topology.Stream[K, R]) {
 	pair := newWindowedPair("JoinNewest", name, left, right, windows)
-	matchedOut := pair.Operator.AddOutput[K, Joined[L, R]]("results")
-	unmatchedOut := pair.Operator.AddOutput[K, L]("unmatched records")
+	matchedOut := pair.AddOutput[K, Joined[L, R]]("results")
+	unmatchedOut := pair.AddOutput[K, L]("unmatched records")
 	lateLeft, lateRight = pair.run(func(ctx *topology.Context) groupEmitter[K, L, R] {
 		emitMatched, emitUnmatched := matchedOut.Open(ctx), unmatchedOut.Open(ctx)
 		var newest *topology.Record[K, R]

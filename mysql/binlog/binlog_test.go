@@ -72,14 +72,14 @@ func (h *harbour) exec(statements ...string) {
 	testenv.Exec(h.T, h.db, statements...)
 }
 
-func (h *harbour) ask() { h.Cluster.Send(questions, "", 1, 2, 3, 4, 5) }
+func (h *harbour) ask() { h.Send(questions, "", 1, 2, 3, 4, 5) }
 
 func (h *harbour) answer() string {
 	h.Helper()
 	var got []string
 	testenv.Await(h.T, "an answer", func() bool {
 		h.Cluster.Run()
-		got = h.Cluster.Values(answers)[h.answered:]
+		got = h.Values(answers)[h.answered:]
 		return len(got) == 5
 	})
 	h.answered += len(got)

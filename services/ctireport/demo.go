@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/millrace-go/millrace/service"
@@ -56,11 +55,10 @@ func showResults(d *service.Demo) {
 	counts := map[string]int64{}
 	d.ShowLatest(countsTopic, 3*time.Second, func(_ string, r countRow) string {
 		counts[r.ExtType] = r.Count
-		var text strings.Builder
-		text.WriteString("counts      ======  ")
+		text := "counts      ======  "
 		for i, agent := range demoAgents {
-			text.WriteString(fmt.Sprintf("%s %d  ", agent, counts[fmt.Sprint(i)]))
+			text += fmt.Sprintf("%s %d  ", agent, counts[fmt.Sprint(i)])
 		}
-		return text.String() + "======"
+		return text + "======"
 	})
 }

@@ -91,8 +91,8 @@ func (c *centre) expectDurations() {
 		}
 		next[e.agent] = e.at
 	}
-	expectEqual(c.t, "durations", sumRows(c.Cluster.Values(durationsTopic)), want)
-	late := slices.Values(c.Cluster.Values(lateTopic))
+	expectEqual(c.t, "durations", sumRows(c.Values(durationsTopic)), want)
+	late := slices.Values(c.Values(lateTopic))
 	expectEqual(c.t, "late events", slices.Sorted(late), slices.Sorted(slices.Values(wantLate)))
 	expectEqual(c.t, "dead letters", len(c.DeadLetters()), 0)
 }
@@ -108,7 +108,7 @@ func (c *centre) expectCounts() {
 		}
 		want["1|"+extType] = countRow{"1", extType, row.Timestamp, row.Count + 1, row.Count + 1}
 	}
-	for _, r := range c.Cluster.Read(countsTopic) {
+	for _, r := range c.Read(countsTopic) {
 		r.Value.Added += got[r.Key].Added
 		got[r.Key] = r.Value
 		expectEqual(c.t, "the sum of added", r.Value.Added, r.Value.Count)
@@ -173,7 +173,7 @@ func TestLateEventTakesTimeBackInEveryWindowThatItChanges(t *testing.T) {
 	c.send(0, "a", "talking", 4000)
 	c.Run()
 	var rows []string
-	for _, r := range c.Cluster.Read(durationsTopic) {
+	for _, r := range c.Read(durationsTopic) {
 		rows = append(rows, fmt.Sprintf("%s %d-%d %s %d", r.Key, r.Value.Start, r.Value.End, r.Value.State, r.Value.Millis))
 	}
 	expectEqual(t, "rows", rows, []string{
@@ -192,8 +192,8 @@ func TestEventIsTooLateOnceItsWindowEndedExactlyCorrectionsAgo(t *testing.T) {
 	const tooLate = ` {"mainType":1, "extType":1,"vccId":"acme","modeParm":"a","state":"talking","timestamp":"4999"}`
 	c.SendBytes("cti", 0, []byte("its key"), []byte(tooLate))
 	c.Drain()
-	expectEqual(t, "the first window", sumRows(c.Cluster.Values(durationsTopic)[:1]), map[stay]int64{{"a", "ready", 0}: 4000})
-	late := c.Cluster.Read(lateTopic)
+	expectEqual(t, "the first window", sumRows(c.Values(durationsTopic)[:1]), map[stay]int64{{"a", "ready", 0}: 4000})
+	late := c.Read(lateTopic)
 	expectEqual(t, "late events", len(late), 1)
 	expectEqual(t, "the record", string(late[0].Key)+late[0].Value, "its key"+tooLate)
 	expectEqual(t, "headers", late[0].Headers, map[string]string{"origin": "cti:0:3", "window": "[0,5000)", "watermark": "3605000", "reason": "late"})
@@ -215,7 +215,7 @@ func TestSilenceReportsTheLastWindowAndLeavesLaterOnesToTheBacklog(t *testing.T)
 	c.send(0, "b", "offline", 22_000)
 	c.Advance(time.Minute)
 	c.expectDurations()
-	for _, r := range c.Cluster.Values(durationsTopic) {
+	for _, r := range c.Values(durationsTopic) {
 		if r.Millis <= 0 {
 			t.Errorf("the backlog needed the correction %v", r)
 		}

@@ -67,7 +67,7 @@ func (r *rig) outputs() (all outputs) {
 		}
 	}
 	for _, topic := range []string{joinedName, lateName, revenueName} {
-		add(topic, r.Cluster.Read(topology.NewTopic(topic, codec.String, codec.String)))
+		add(topic, r.Read(topology.NewTopic(topic, codec.String, codec.String)))
 	}
 	add(deadName, r.DeadLetters())
 	return all

@@ -35,11 +35,11 @@ func parseLine(data []byte, l *line) error {
 	if !utf8.Valid(data) {
 		return errors.New("the line is not valid UTF-8; check the producer's character set")
 	}
-	before, after, ok := bytes.Cut(data, []byte{','})
-	if !ok {
+	comma := bytes.IndexByte(data, ',')
+	if comma < 0 {
 		return errors.New("the line has no comma; want timestamp_ms,word")
 	}
-	stamp, word := codec.TrimSpace(before), after
+	stamp, word := codec.TrimSpace(data[:comma]), data[comma+1:]
 	millis, err := strconv.Atoi(string(stamp)) // far quicker than ParseInt
 	if err != nil {
 		return fmt.Errorf("the timestamp is %.40q; want whole epoch milliseconds", stamp)
