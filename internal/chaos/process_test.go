@@ -74,9 +74,9 @@ func (p *process) wait() error {
 		p.signal(syscall.SIGQUIT) // which logs its goroutines
 		return fmt.Errorf("%s: still running after %v", p.log, patience)
 	}
-	if code := p.cmd.ProcessState.ExitCode(); code != 0 {
+	if state := p.cmd.ProcessState; !state.Success() {
 		text := p.output()
-		return fmt.Errorf("%s: exit code %d: %s", p.log, code, text[strings.LastIndexByte(text, '\n')+1:])
+		return fmt.Errorf("%s: %v: %s", p.log, state, text[strings.LastIndexByte(text, '\n')+1:])
 	}
 	return nil
 }

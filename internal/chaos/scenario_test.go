@@ -121,7 +121,7 @@ func TestFullDiskStopsTheServiceAndItResumes(t *testing.T) {
 	// To the service, a limit on the size of files is a disk that fills up in mid-write.
 	in.execute(append([]string{"sh", "-c", `ulimit -f 100 && exec "$@"`, "sh"}, in.command("run", "--drain", "--http=off")...))
 	err := fmt.Sprint(in.wait())
-	for _, want := range []string{"exit code 1: wordcount: cannot write to the state directory", "nothing is lost", "--state-dir"} {
+	for _, want := range []string{"exit status 1: wordcount: cannot write to the state directory", "nothing is lost", "--state-dir"} {
 		if !strings.Contains(err, want) {
 			t.Fatalf("the service ended with %s; want %q", err, want)
 		}
