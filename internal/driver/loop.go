@@ -191,7 +191,33 @@ func (l *loop) step() (busy bool, err error) {
 	l.tendAll(load)
 	l.watchDrain()
 	l.doChores()
-	return load.Busy && l.hasRoom(load), nil
+	if !load.Busy || !l.hasRoom(load) {
+		return false, nil
+	}
+	return true, l.giveRestoresATurn()
+}
+
+// restoreTurn is about as long as a round of busy tasks.
+const restoreTurn = 100 * time.Millisecond
+
+// giveRestoresATurn keeps busy tasks from starving those that wait for their state, which would
+// otherwise get one fetch a round. It ends early once no records come.
+func (l *loop) giveRestoresATurn() error {
+	for end := time.Now().Add(restoreTurn); l.restoring && !l.overflowing && time.Now().Before(end); {
+		select {
+		case results := <-l.restorer.out:
+			if err := l.deliver(l.restorer, results); err != nil {
+				return err
+			}
+			if err := l.startRestored(); err != nil {
+				return err
+			}
+			l.manageMemory()
+		case <-time.After(restoreTurn / 10):
+			return nil
+		}
+	}
+	return nil
 }
 
 func (l *loop) hasRoom(load task.Load) bool {

@@ -142,7 +142,7 @@ func (l *loop) startRestored() error {
 		}
 	}
 	l.restoring = len(needed) > 0
-	l.disk.Pace(l.restoring)
+	l.disk.Pace(l.restoring || l.membership == nil) // a compaction that began before the assignment could not be held
 	for p, positions := range l.positions {
 		switch {
 		case needed[p] && positions.cursor == nil:
