@@ -51,6 +51,7 @@ func (b *bench) measureLatency(ctx context.Context, counter engine.Counter, name
 	client, err := kafka.Client(
 		kgo.DefaultProduceTopic(namespace+engine.CountInput), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 		kgo.ConsumeTopics(namespace+engine.CountOutput), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.FetchMaxWait(50*time.Millisecond), // or a first fetch that lacks some partitions hides a result for 5 s
 	)
 	if err != nil {
 		return err
