@@ -47,8 +47,9 @@ type cursor struct {
 	task.Partition
 	// deliver runs in the loop, and never after the cursor was removed.
 	deliver func(task.Batch) error
-	// independent says that deliver may run beside that of other cursors, while the loop waits.
-	independent    bool
+	// independent, which only the loop touches, lets deliver run beside that of other cursors.
+	independent bool
+
 	offset         int64
 	paused, failed bool
 	leader         int32 // or noLeader

@@ -58,6 +58,7 @@ func TestTaskMovesOnlyOnceItsNewOwnerIsWarm(t *testing.T) {
 	r.eventually("only the stateless task has moved", func() bool { status := second.Status(); return status.Running == 1 && status.Standby == 1 })
 	input.add(40)
 	input.awaitSums()
+	r.eventually("the first instance's status shows the move", func() bool { return first.Status().Running < 4 })
 	if running := first.Status().Running; running != 3 {
 		t.Errorf("the first instance runs %d tasks; want 3", running)
 	}
