@@ -36,7 +36,8 @@ func (l *Log) Snapshot() Snapshot {
 			if table.entries = append(table.entries, at); e.is(flagDeleted) {
 				table.deleted = append(table.deleted, at)
 			}
-			e[0], table.bytes = e[0]|flagSaved|flagShadows, table.bytes+e.end()
+			e[0] |= flagSaved | flagShadows
+			table.bytes += e.end()
 		}
 		t.unsavedBytes, snapshot = 0, append(snapshot, table)
 	}

@@ -231,7 +231,7 @@ func (s *store) forget(at ref) {
 }
 
 // compact moves the current entries, in order, to a new arena, but for those with the
-// flag dropped.
+// flag dropped. A dense chunk is taken over whole, and what it has besides stays as garbage.
 func (s *store) compact(dropped byte) {
 	old, oldDirty, slots := s.arena, s.firstDirty, 8
 	for dropped == 0 && slots < 2*s.index.used {
@@ -253,11 +253,15 @@ func (s *store) compact(dropped byte) {
 				}
 				continue
 			}
-			moved, dirty := refTo(len(s.arena.chunks)-1, offset), oldDirty != 0 && refTo(n, offset) >= oldDirty
-			if !whole && dirty {
-				moved = s.arena.add(e[0], e.key(), e.value())
-			} else if !whole {
-				moved = s.arena.add(e[0]&^flagRoomy, e.key(), e.value())
+			flags, dirty := e[0], oldDirty != 0 && refTo(n, offset) >= oldDirty
+			if !dirty {
+				flags &^= flagRoomy
+			}
+			var moved ref
+			if whole {
+				moved = refTo(len(s.arena.chunks)-1, offset)
+			} else {
+				moved = s.arena.add(flags, e.key(), e.value())
 			}
 			s.index.insert(slot{hashOf(e.key()), moved})
 			if s.firstDirty == 0 && dirty {
